@@ -1,0 +1,1 @@
+"""Training, soup fusion and evaluation: `python -m train --help`."""
