@@ -1,0 +1,60 @@
+"""Reading a user's file within the limits. No message holds a file's name, since names identify patients."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from medvqa.errors import MedVQAError
+
+MAX_FILE_BYTES = 150_000_000
+MAX_PIXELS = 100_000_000
+
+
+def read_file(source: str | Path | bytes, noun: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    """The content of a file that messages call "the `noun`"."""
+    if isinstance(source, bytes):
+        _check_bytes(len(source), noun, limit)
+        return source
+    path = Path(source)
+    try:
+        if path.is_dir():
+            raise MedVQAError(f"The {noun}'s path is a folder, not a file.")
+        if not path.is_file():
+            raise MedVQAError(f"The {noun} file was not found.")
+        _check_bytes(path.stat().st_size, noun, limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise MedVQAError(f"The {noun} file can't be opened ({error.strerror}).") from None
+
+
+def _check_bytes(count: int, noun: str, limit: int) -> None:
+    if count == 0:
+        raise MedVQAError(f"The {noun} file is empty.")
+    if count > limit:
+        raise MedVQAError(f"The {noun} file is {count / 1e6:.1f} MB, over the limit of {limit / 1e6:.0f} MB.")
+
+
+def check_pixels(width: int, height: int, noun: str) -> None:
+    if width < 1 or height < 1:
+        raise MedVQAError(f"The {noun} has no pixels.")
+    if width * height > MAX_PIXELS:
+        raise too_many_pixels(noun)
+
+
+def too_many_pixels(noun: str) -> MedVQAError:
+    return MedVQAError(f"The {noun} is larger than the limit of {MAX_PIXELS // 10**6} megapixels.")
+
+
+def damaged(noun: str) -> MedVQAError:
+    return MedVQAError(f"The {noun} file is damaged or cut short, so export or copy it again.")
+
+
+@contextmanager
+def decoding(noun: str) -> Iterator[None]:
+    """Decoders raise nearly any type on a damaged file, and may quote its metadata: replace what they say."""
+    try:
+        yield
+    except MedVQAError:
+        raise
+    except Exception:
+        raise damaged(noun) from None
