@@ -49,7 +49,7 @@ def _decompress(dataset: pydicom.Dataset) -> Image.Image:
     if image.mode != "RGB":
         return _picture_of_samples(np.asarray(image), dataset)
     if image.format == "JPEG":
-        states_its_colours = "jfif" in image.info or "adobe" in image.info
+        states_its_colours = "jfif" in image.info or "adobe_transform" in image.info
         if syntax not in LOSSLESS_JPEG and (states_its_colours or colours != "RGB"):
             return image
         image.tile = [image.tile[0]._replace(args=("RGB", "RGB"))]  # the components as stored, not taken for YCbCr

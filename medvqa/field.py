@@ -1,10 +1,12 @@
 """Finding the camera's field of view, and the square view of it that the networks read."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from medvqa.outline import field_mask
 from medvqa.photo import Photo
 
 VIEW_PX = 896  # the field's diameter in a view; the smallest marked exudates are about 3 px wide at this size
@@ -33,10 +35,30 @@ class Frame:
     def cut(self, pixels: np.ndarray, photo_size: tuple[int, int], side: int = VIEW_PX) -> np.ndarray:
         """Resample the frame out of `pixels`, which cover the whole photo at any size, to (side, side)."""
         zoom = side / self.side
-        size = max(1, round(photo_size[0] * zoom)), max(1, round(photo_size[1] * zoom))
-        resized = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR)
-        shift = np.array([[1, 0, -round(self.left * zoom)], [0, 1, -round(self.top * zoom)]], np.float32)
-        return cv2.warpAffine(resized, shift, (side, side), flags=cv2.INTER_NEAREST)
+        width, height = max(1, round(photo_size[0] * zoom)), max(1, round(photo_size[1] * zoom))
+        left, top = round(self.left * zoom), round(self.top * zoom)
+        columns, rows = range(max(left, 0), min(left + side, width)), range(max(top, 0), min(top + side, height))
+        view = np.zeros((side, side, *pixels.shape[2:]), pixels.dtype)
+        if columns and rows:
+            window = view[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+            window[:] = _resized_window(pixels, (width, height), columns, rows).reshape(window.shape)
+        return view
+
+
+def _resized_window(pixels: np.ndarray, size: tuple[int, int], columns: range, rows: range) -> np.ndarray:
+    """`resize(pixels, size)[rows, columns]`, in memory that doesn't grow with the magnification."""
+    height, width = pixels.shape[:2]
+    if size[0] * size[1] <= max(width * height, 4 * len(columns) * len(rows)):
+        resized = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
+        return resized[rows.start : rows.stop, columns.start : columns.stop]
+    step_x, step_y = width / size[0], height / size[1]
+    x, y = max(0, int(columns.start * step_x) - 1), max(0, int(rows.start * step_y) - 1)
+    part = pixels[y : math.ceil(rows.stop * step_y) + 1, x : math.ceil(columns.stop * step_x) + 1]
+    to_part = np.array(
+        [[step_x, 0, (columns.start + 0.5) * step_x - 0.5 - x], [0, step_y, (rows.start + 0.5) * step_y - 0.5 - y]]
+    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(part, to_part, (len(columns), len(rows)), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,28 +69,33 @@ class View:
 
 
 def view_of(photo: Photo) -> View:
-    """Cut the field of view out of a photo. A picture with no border is taken whole."""
+    """Cut the field of view out of a photo. A picture with no border is taken whole; two eyes are a MedVQAError."""
+    searched, (left, top) = photo, (0, 0)
+    field, frame = _search(searched)
+    if frame.side < 0.5 * max(photo.size):  # too few search pixels fell on the field to trace it well
+        searched, (left, top) = _surroundings(photo, frame)
+        field, frame = _search(searched)
+    # The rim is a steep edge that would read as a bright lesion.
+    retina = cv2.erode(frame.cut(field, searched.size), np.ones((7, 7), np.uint8), borderValue=0) > 127
+    frame = Frame(frame.left + left, frame.top + top, frame.side)
+    return View(frame, cv2.copyTo(frame.cut(photo.pixels, photo.size), retina.view(np.uint8)), retina)
+
+
+def _search(photo: Photo) -> tuple[np.ndarray, Frame]:
+    """The field's mask, which covers the photo at the search size, and the square around the field."""
     height, width = photo.pixels.shape[:2]
     shrink = SEARCH_PX / max(height, width)
-    small = cv2.resize(photo.pixels, (max(1, round(width * shrink)), max(1, round(height * shrink))))
-    field = _field_mask(cv2.medianBlur(small, 3))
+    field = field_mask(cv2.resize(photo.pixels, (max(1, round(width * shrink)), max(1, round(height * shrink)))))
     x, y, w, h = np.multiply(cv2.boundingRect(field), max(photo.size) / SEARCH_PX).tolist()
     side = max(w, h)
-    frame = Frame(x + (w - side) / 2, y + (h - side) / 2, side)
-    # The rim is a steep edge that would read as a bright lesion.
-    retina = cv2.erode(frame.cut(field, photo.size), np.ones((7, 7), np.uint8), borderValue=0) > 127
-    pixels = frame.cut(photo.pixels, photo.size)
-    return View(frame, cv2.copyTo(pixels, retina.view(np.uint8)), retina)
+    return field, Frame(x + (w - side) / 2, y + (h - side) / 2, side)
 
 
-def _field_mask(small: np.ndarray) -> np.ndarray:
-    """The convex hull, as 0 or 255, of the largest patch that is lit."""
-    brightest = small.max(axis=2)
-    floor, lit = np.percentile(brightest, [2, 90])
-    floor = min(floor, 0.25 * lit)
-    mask = (brightest > floor + max(2, 0.07 * (lit - floor))).astype(np.uint8)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
-    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return np.full_like(mask, 255)
-    return cv2.fillConvexPoly(np.zeros_like(mask), cv2.convexHull(max(contours, key=cv2.contourArea)), 255)
+def _surroundings(photo: Photo, frame: Frame) -> tuple[Photo, tuple[int, int]]:
+    """The part of the photo around a frame, and where that part starts."""
+    step = photo.size[0] / photo.pixels.shape[1]
+    margin = 0.15 * frame.side
+    x, y = (max(0, int((start - margin) / step)) for start in (frame.left, frame.top))
+    right, bottom = (math.ceil((start + frame.side + margin) / step) for start in (frame.left, frame.top))
+    part = photo.pixels[y:bottom, x:right]
+    return Photo(part, (round(part.shape[1] * step), round(part.shape[0] * step))), (round(x * step), round(y * step))

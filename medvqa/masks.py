@@ -56,7 +56,8 @@ def _marked(pixels: np.ndarray, may_be_inverted: bool) -> np.ndarray:
     on_black, on_white = np.mean(brightest < NOISE_LEVELS), np.mean(darkest > 255 - NOISE_LEVELS)
     paint = brightest if on_black >= on_white else 255 - darkest
     marked = paint > 0.4 * paint.max()
-    if len(_flat_colours(pixels, marked)) > 1 and not (on_black or on_white):
+    is_one_colour = len(_flat_colours(pixels, marked)) <= 1 and marked.all()
+    if not (on_black or on_white or is_one_colour):
         raise _ambiguous("has no black, white or transparent background")
     return marked
 

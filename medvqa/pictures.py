@@ -32,7 +32,7 @@ def open_picture(data: bytes, noun: str) -> Image.Image:
         raise damaged(noun)  # an interrupted copy ends in zeros, which would decode without complaint
     _seek_only_picture(image, noun)
     check_pixels(*image.size, noun)
-    return _decode_deep_colour(data, image) if _has_deep_colour(data, image) else image
+    return _decode_deep_colour(data, image, noun) if _has_deep_colour(data, image) else image
 
 
 def _identify(data: bytes, noun: str) -> Image.Image:
@@ -89,8 +89,12 @@ def _has_deep_colour(data: bytes, image: Image.Image) -> bool:
     return image.format == "PNG" and data[24] == 16
 
 
-def _decode_deep_colour(data: bytes, header: Image.Image) -> Image.Image:
+def _decode_deep_colour(data: bytes, header: Image.Image, noun: str) -> Image.Image:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 16 dark levels of a 12-bit sensor's data."""
+    if header.format == "TIFF" and header.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
+        # OpenCV would scramble it without a word.
+        raise MedVQAError(f"The {noun} is a 16-bit TIFF stored channel by channel, so save it interleaved, or as PNG.")
+    turn = uprighting(header)  # also finds damage, on which OpenCV would print its own errors
     if header.format == "TIFF":
         _, (samples,) = cv2.imdecodemulti(
             np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED, range=(header.tell(), header.tell() + 1)
@@ -98,12 +102,11 @@ def _decode_deep_colour(data: bytes, header: Image.Image) -> Image.Image:
     else:
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     to_rgb = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-    image = Image.fromarray(cv2.cvtColor(eight_bit(samples), to_rgb))
-    return upright(image, uprighting(header)) if header.format == "PNG" else image  # OpenCV turns a TIFF itself
+    return upright(Image.fromarray(cv2.cvtColor(eight_bit(samples), to_rgb)), turn)
 
 
 def uprighting(image: Image.Image) -> Image.Transpose | None:
-    """The turn that EXIF still asks for once the pixels are loaded: Pillow turns a TIFF while loading it."""
+    """The turn that EXIF still asks for once the pixels are loaded: Pillow and OpenCV turn a TIFF themselves."""
     image.load()
     return UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 

@@ -36,7 +36,7 @@ class Table:
     def cell(self, row: Row, column: str) -> str:
         """The trimmed cell under the lower-case name `column`, or "" if the table has no such column."""
         names = _names(self.columns)
-        return row.cells[names.index(column)].strip() if column in names else ""
+        return row.cells[names.index(column)].replace("\xa0", " ").strip() if column in names else ""
 
     def locate(self, written: str) -> Path:
         """The file that a cell names, relative to the table, even if it was typed on Windows."""
@@ -181,7 +181,7 @@ def _as_spelt_on_disk(path: Path) -> Path:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def as_text(cell: str) -> str:
