@@ -16,14 +16,14 @@ from tqdm import tqdm
 
 from medvqa.errors import MedVQAError
 from medvqa.photo import Photo, PhotoSource, open_photo
+from medvqa.reading import GRADE_QUESTION, Reading
+from medvqa.region import parse_region
 from medvqa.tables import Row, Table, csv_file, csv_lines, read_table
 
 if TYPE_CHECKING:
     from medvqa.answer import Answer
     from medvqa.model import Model
-    from medvqa.reading import Reading
 
-GRADE_QUESTION = "What is the diabetic macular edema grade for this image?"
 SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -39,8 +39,10 @@ class Result:
 
     @classmethod
     def of(cls, answer: Answer) -> Result:
-        scores = ("" if score is None else f"{score:.4f}" for score in (answer.confidence, answer.answerability))
-        return cls(answer.status, answer.value or "", next(scores), next(scores), answer.text)
+        confidence, answerability = (
+            "" if score is None else f"{score:.4f}" for score in (answer.confidence, answer.answerability)
+        )
+        return cls(answer.status, answer.value or "", confidence, answerability, answer.text)
 
     @classmethod
     def failed(cls, cause: MedVQAError | str) -> Result:
@@ -271,9 +273,7 @@ def _decode(path: Path | Result) -> Photo | Result:
 
 
 def _ask(reading: Reading, task: Task, folder: Path) -> Result:
-    from medvqa.region import parse_region
-
     try:
-        return Result.of(reading.ask(task.question, parse_region(task.region, folder) if task.region else None))
+        return Result.of(reading.ask(task.question, parse_region(task.region, folder)))
     except MedVQAError as error:
         return Result.failed(error)

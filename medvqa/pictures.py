@@ -28,7 +28,7 @@ UPRIGHTING = {
 def open_picture(data: bytes, noun: str) -> Image.Image:
     """The one picture in a file, whatever its extension. An 8-bit picture's pixels are not decoded yet."""
     image = _identify(data, noun)
-    if image.format in ("JPEG", "MPO") and data.find(b"\xff\xd9", image.fp.tell()) < 0:  # type: ignore[union-attr]
+    if image.format in ("JPEG", "MPO") and data.find(b"\xff\xd9", image.fp.tell()) < 0:  # type: ignore[attr-defined]
         raise damaged(noun)  # an interrupted copy ends in zeros, which would decode without complaint
     _seek_only_picture(image, noun)
     check_pixels(*image.size, noun)
@@ -119,11 +119,13 @@ def eight_bit(samples: np.ndarray) -> np.ndarray:
     """Scale to uint8 by the depth that the colour samples really use. Floats may run from 0 to 1."""
     if samples.dtype == np.uint8:
         return samples
+    if samples.dtype == bool:
+        return samples * np.uint8(255)
     if samples.ndim == 3 and samples.shape[2] == 4:
         return np.dstack([eight_bit(samples[..., :3]), eight_bit(samples[..., 3])])
     scaled = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=0)
     peak = float(scaled.max())
-    if samples.dtype.kind in "bf" and peak < 2:
+    if samples.dtype.kind == "f" and peak < 2:
         white = 1.0
     else:
         white = next((2**bits - 1 for bits in SENSOR_DEPTHS if peak < 2**bits), peak)

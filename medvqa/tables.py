@@ -119,8 +119,7 @@ def _sheets(data: bytes) -> Iterator[Iterator[Row]]:
 def _sheet_rows(sheet: Iterable[Sequence[object]]) -> Iterator[Row]:
     for number, values in enumerate(sheet, 1):
         used = max((index + 1 for index, value in enumerate(values) if value is not None), default=0)
-        cells = _rejoin_circle(["" if value is None else str(value) for value in values[:used]])
-        yield Row(number, cells)
+        yield Row(number, _rejoin_circle(["" if value is None else str(value) for value in values[:used]]))
 
 
 def _names(cells: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""`medvqa batch` and the other commands, on a stand-in model that reads a photo's grade from its first pixel."""
+"""`medvqa batch` and the other commands, mostly on a stand-in model that reads a photo's grade from its first pixel."""
 
 import csv
 import json
@@ -11,7 +11,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from photos import saved
+from hypothesis import given
+from hypothesis import strategies as st
+from photos import retina, saved
+from PIL import Image
 
 import medvqa
 from medvqa.batch import grade_photo, grades_csv
@@ -74,7 +77,7 @@ def fake(monkeypatch, tmp_path):
 
 
 def batch(text, *options):
-    Path("in/q.csv").write_text(text)
+    Path("in/q.csv").write_text(text, "utf-8")
     return main(["batch", "in/q.csv", "--out", "out.csv", *options])
 
 
@@ -101,6 +104,12 @@ def test_regions_are_passed_on_and_masks_are_beside_the_table(fake):
     regions = ["", "fovea", "circle:1,2,1.5", r"masks\M.png"]
     assert batch("image,question,region\n" + "".join(f"1.png,Q,{region}\n" for region in regions)) == 0
     assert output("text") == [("Q anywhere",), ("Q here",), ("Q here",), ("Q here",)]
+
+
+@given(st.lists(st.sampled_from([*'1,;./\\"-\0', "circle:", "nan", "1e999", "fovea", "0.png", "C:", "é" * 200])))
+def test_a_mangled_region_spoils_at_most_its_row(fake, pieces):
+    assert batch(f"image,question,region\n1.png,Q,{''.join(pieces)}\n2.png,Q,\n") in (0, 1)
+    assert output("answer")[1:] == [("2",)]
 
 
 def test_a_bad_row_marks_only_itself(fake, capsys):
@@ -189,6 +198,21 @@ def test_a_mistake_gets_one_sentence(fake, capsys, cause, argv):
     assert main(argv) == 2
     out, err = capsys.readouterr()
     assert not out and cause in err and err.count("\n") == 1
+
+
+def test_the_shipped_model_answers_alike_by_api_ask_and_batch(model, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(medvqa, "load", lambda path, device: model)
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+    Path("in/eye.tif").write_bytes(saved(retina(1411), "TIFF"))
+    question, region = "Are there hard exudates in this region?", "circle:700,700,200"
+    expected = model.read(retina(1411)).ask(question, region)
+    assert main(["ask", "in/eye.tif", question, "--region", region, "--json", "--overlay", "overlay.png"]) == 0
+    assert json.loads(capsys.readouterr().out) == expected.to_dict()
+    with Image.open("overlay.png") as overlay:
+        assert overlay.format == "PNG"
+    assert batch(f"image,question,region\neye.tif,{question},{region}\n") == 0
+    assert output("answer", "text") == [("no", expected.text)]
 
 
 def test_serve_and_space_get_their_options(monkeypatch):
