@@ -68,3 +68,7 @@ class Query:
     form: Form
     finding: Finding | None = None
     place: Place | None = None
+
+    @property
+    def is_answerable(self) -> bool:
+        return self.form in ANSWERABLE_FORMS and self.place is not Place.UNKNOWN

@@ -1,0 +1,221 @@
+"""`python -m train`. Each command imports what it needs, so that `--help` is quick."""
+
+import argparse
+import json
+import logging
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from medvqa.errors import MedVQAError
+from train.defaults import BERT, ELECTRA, SWIN, VIT
+
+Action = Callable[[argparse.Namespace], None]
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    args = _parser().parse_args(argv)
+    args.command_line = f"python -m train {shlex.join(argv)}"
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("train").setLevel(logging.INFO)
+    try:
+        args.action(args)
+    except MedVQAError as error:
+        print(f"train: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("train: Interrupted; the same command resumes a run from its last validation.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m train", description="Train, fuse and evaluate medvqa's models.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Action, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(action=action)
+        return added
+
+    grounded = command("grounded", _grounded, "make the shipped model from an IDRiD folder")
+    grounded.add_argument("--idrid", type=Path, required=True, help="an IDRiD download, with parts A, B and C")
+    grounded.add_argument("--no-exudates", type=Path, help="eyes without exudates, in a subfolder for each camera")
+    grounded.add_argument("--not-fundus", type=Path, help="pictures of anything else")
+    grounded.add_argument("--out", type=Path, help="the checkpoint's folder (default: RUN/model)")
+    grounded.add_argument("--scale", type=_positive(float), help="multiplies each stage's steps")
+    grounded.add_argument("--only", choices=("lesions", "overview", "questions"), help="train one encoder and stop")
+
+    paper = command("paper", _paper, "train the paper's model: writes RUN/best and RUN/soup")
+    sweep = command("sweep", _sweep, "search the paper's learning rates and batch sizes")
+    sweep.add_argument("--learning-rates", type=_positive(float), nargs="+", help="default: the paper's seven")
+    sweep.add_argument("--batch-sizes", type=_positive(int), nargs="+", help="default: 16 32 64 128")
+
+    vt = command("answerability", _answerability, "train VT-Transformer: writes RUN/best and RUN/soup")
+    vt.add_argument("--fusion", choices=("product", "concatenation"), help="default: product")
+    vt.add_argument("--from-scratch", action="store_true", help="don't load the image encoder's weights")
+    vt.add_argument("--frozen", action="store_true", help="train only the head")
+
+    for one, layout, encoder, rate in (
+        (paper, "DME VQA", SWIN, 1e-4),
+        (sweep, "DME VQA", SWIN, None),
+        (vt, "VizWiz", VIT, 2e-5),
+    ):
+        one.add_argument("--data", type=Path, required=True, help=f"a folder in the {layout} layout")
+        one.add_argument("--image-encoder", help=f"a name on the Hub, or a folder (default: {encoder})")
+        if rate:
+            one.add_argument("--learning-rate", type=_positive(float), help=f"default: {rate}")
+        one.add_argument("--batch-size", type=_positive(int), help="across all processes (default: 32)")
+        one.add_argument(
+            "--accumulate", type=_positive(int), help="cut each batch into this many pieces, to save memory"
+        )
+        one.add_argument("--epochs", type=_positive(int), help="default: 10")
+        one.add_argument("--epoch-size", type=_positive(int), help="questions in an epoch (default: all)")
+        one.add_argument("--validation-size", type=_positive(int), help="questions to validate on (default: all)")
+    for one, encoder in ((grounded, ELECTRA), (paper, ELECTRA), (sweep, ELECTRA), (vt, BERT)):
+        one.add_argument("--run", type=Path, required=True, help="the run's folder; an unfinished run resumes")
+        one.add_argument("--text-encoder", help=f"a name on the Hub, or a folder (default: {encoder})")
+        one.add_argument(
+            "--minutes", type=_positive(float), help="a budget for the training steps; the schedule shrinks to fit"
+        )
+        one.add_argument("--seed", type=int, help="default: 42")
+
+    soup = command("soup", _soup, "fuse one run's best checkpoints, or the best of each of several runs")
+    soup.add_argument("runs", type=Path, nargs="+", metavar="RUN")
+    soup.add_argument("--method", choices=("greedy", "uniform", "learned"), default="greedy")
+
+    evaluate = command("evaluate", _evaluate, "measure a checkpoint: writes metrics.json and plots")
+    evaluate.add_argument("--data", type=Path, required=True, help="a benchmark table, or a DME VQA or VizWiz folder")
+    evaluate.add_argument(
+        "--split", choices=("train", "val", "test"), default="test", help="of a folder (default: test)"
+    )
+
+    audit = command("audit", _audit, "measure every figure of a grounded model's card")
+    audit.add_argument(
+        "--data", type=Path, required=True, help="holds benchmark/, idrid/, no-exudates/ and not-fundus/"
+    )
+    audit.add_argument("--others", type=Path, help="a folder of further pictures that are not fundus photographs")
+    audit.add_argument("--record", action="store_true", help="also write the figures into the checkpoint, for the page")
+    for one in (evaluate, audit):
+        one.add_argument("--model", type=Path, help="a checkpoint (default: the shipped model)")
+        one.add_argument("--device", default="auto")
+
+    score = command(
+        "score", _score, "ask an answerability checkpoint whether a question can be answered from a picture"
+    )
+    score.add_argument("model", type=Path)
+    score.add_argument("picture", type=Path)
+    score.add_argument("question")
+
+    dme_vqa = command("build-dme-vqa", _build_dme_vqa, "build a data set in the DME VQA layout from IDRiD")
+    fundus = command("build-answerability", _build_answerability, "build fundus answerability data in VizWiz's layout")
+    fundus.add_argument("--photos", type=_positive(int), default=150, help="training photos to use (default: 150)")
+    for one in (dme_vqa, fundus):
+        one.add_argument("--idrid", type=Path, required=True, help="an IDRiD download, with parts A, B and C")
+    for one in (soup, evaluate, audit, dme_vqa, fundus):
+        one.add_argument("--out", type=Path, required=True, help="the folder to write")
+    return parser
+
+
+def _positive(kind: type) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"{text} isn't above 0")
+        return kind(text)
+
+    return number
+
+
+def _recipe(kind: Any, args: argparse.Namespace) -> Any:
+    given = {field.name: getattr(args, field.name, None) for field in fields(kind)}
+    return kind(**{name: value for name, value in given.items() if value is not None})
+
+
+def _grounded(args: argparse.Namespace) -> None:
+    from train.grounded.recipe import GroundedRecipe
+
+    recipe = _recipe(GroundedRecipe, args)
+    if args.only:
+        recipe.train_stage(args.only, args.run)
+    else:
+        recipe.train(args.run, args.out or args.run / "model", args.command_line)
+
+
+def _paper(args: argparse.Namespace) -> None:
+    from train.paper import PaperRecipe
+
+    _recipe(PaperRecipe, args).train(args.run, args.command_line)
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    from train.paper import PaperRecipe
+    from train.sweep import BATCH_SIZES, LEARNING_RATES, sweep
+
+    rates, sizes = tuple(args.learning_rates or LEARNING_RATES), tuple(args.batch_sizes or BATCH_SIZES)
+    print(sweep(_recipe(PaperRecipe, args), args.run, args.command_line, rates, sizes))
+
+
+def _answerability(args: argparse.Namespace) -> None:
+    from train.vt_transformer import AnswerabilityRecipe
+
+    _recipe(AnswerabilityRecipe, args).train(args.run, args.command_line)
+
+
+def _soup(args: argparse.Namespace) -> None:
+    from train.fuse import fuse
+
+    fuse(args.runs, args.method, args.out, args.command_line)
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    from medvqa.checkpoint import SHIPPED, load_checkpoint
+    from medvqa.device import choose_device
+    from medvqa.model import model_from
+    from train.evaluate import evaluate, results_table, write_results
+    from train.items import read_items
+    from train.vizwiz import read_labelled
+    from train.vt_transformer import Encoded, VtTransformer, answerability_results
+
+    checkpoint, device = load_checkpoint(args.model or SHIPPED), choose_device(args.device)
+    if checkpoint.description.get("recipe") == "answerability":
+        pairs = read_labelled(args.data, args.split)
+        scores = Encoded(VtTransformer.from_checkpoint(checkpoint).to(device), pairs, frozen=True).scores()
+        results = answerability_results(pairs, scores)
+        write_results(results, checkpoint.description, args.out)
+        print(json.dumps({name: results[name] for name in ("average_precision", "f1_unanswerable")}))
+    else:
+        print(results_table(evaluate(model_from(checkpoint, device), read_items(args.data, args.split), args.out)))
+
+
+def _audit(args: argparse.Namespace) -> None:
+    from train.grounded.audit import audit
+
+    print(audit(args.model, args.device, args.data, args.others, args.out, args.record))
+
+
+def _score(args: argparse.Namespace) -> None:
+    from medvqa.checkpoint import load_checkpoint
+    from train.vizwiz import Pair
+    from train.vt_transformer import Encoded, VtTransformer
+
+    checkpoint = load_checkpoint(args.model)
+    if checkpoint.description.get("recipe") != "answerability":
+        raise MedVQAError("This checkpoint answers questions, so use `medvqa ask --model`.")
+    pair = Pair(args.picture, args.question, None)
+    print(f"{Encoded(VtTransformer.from_checkpoint(checkpoint), [pair], frozen=True).scores()[0]:.4f}")
+
+
+def _build_dme_vqa(args: argparse.Namespace) -> None:
+    from train.protocol import build_dme_vqa
+
+    print("Questions:", build_dme_vqa(args.idrid, args.out))
+
+
+def _build_answerability(args: argparse.Namespace) -> None:
+    from train.grounded.fundus_vizwiz import build_fundus_answerability
+
+    print("Questions:", build_fundus_answerability(args.idrid, args.out, args.photos))

@@ -1,0 +1,44 @@
+"""Writing a run's files so that a kill at any moment leaves the old file or the new one."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_file
+from torch import Tensor
+
+Weights = dict[str, Tensor]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    yield partial
+    partial.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, default=str) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text())
+
+
+def write_weights(path: Path, weights: Weights) -> None:
+    with replacing(path) as partial:
+        save_file({name: value.detach().cpu().contiguous() for name, value in weights.items()}, partial)
+
+
+def as_json(content: Any) -> Any:
+    """What `content` would be if it were written and read back."""
+    return json.loads(json.dumps(content, default=str))
+
+
+def half_precision(weights: Weights) -> Weights:
+    return {name: value.half() if value.is_floating_point() else value for name, value in weights.items()}

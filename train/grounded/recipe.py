@@ -1,0 +1,194 @@
+"""Making the grounded model: three encoders trained and fused, then thresholds, then the answerability head."""
+
+import logging
+import shutil
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from transformers import ElectraConfig
+
+from medvqa.checkpoint import Checkpoint, save_checkpoint
+from medvqa.contrast import contrast_of
+from medvqa.errors import MedVQAError
+from medvqa.idrid import read_idrid
+from medvqa.models.answerability import AnswerabilityHead
+from medvqa.models.grounded import IMAGE_FEATURES, GroundedModel, Thresholds
+from medvqa.models.language import QuestionNetwork
+from medvqa.models.lesions import LesionNetwork
+from medvqa.models.overview import OverviewNetwork
+from medvqa.photo import open_photo
+from medvqa.quality import Quality, quality_of
+from train.defaults import ELECTRA
+from train.files import as_json, half_precision
+from train.grounded import questions
+from train.grounded.answerability import FeaturePairs, HeadTask, answerability_cases
+from train.grounded.corpus import Sample, load_corpus, split_by_pairs
+from train.grounded.lesions import LesionTask
+from train.grounded.overview import OverviewTask
+from train.grounded.thresholds import quality_floor, question_threshold, with_lesion_thresholds
+from train.loop import Schedule, Task, claim, finished_soup, fit, is_finished
+from train.pretrained import downloading
+from train.recipe import INITIAL_SEED, Recipe
+from train.soup import Soup
+
+log = logging.getLogger(__name__)
+
+SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [2, 2, 4]}
+TEXT_LAYERS = 3
+SCHEDULES = {
+    "lesions": Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), learning_rate=2e-3, weight_decay=0.05),
+    "overview": Schedule(1100, (0.3, 0.8, 0.9, 1), learning_rate=2e-3, weight_decay=0.05),
+    "questions": Schedule(2000, (0.25, 0.5, 0.7, 0.8, 0.9, 1), learning_rate=1.5e-4),
+}
+HEAD_SCHEDULE = Schedule(1500, (0.4, 0.6, 0.8, 1), learning_rate=1e-3)
+TIME_SHARES = {"lesions": 0.66, "overview": 0.2, "questions": 0.14}
+PHOTOS_FOR_THE_HEAD = 200
+UNSET = Thresholds({}, {}, 0.0, Quality(0, 0, 0), fundus=0.0, landmark=0.5, question=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroundedRecipe(Recipe):
+    name = "grounded"
+    idrid: Path
+    no_exudates: Path | None = None
+    not_fundus: Path | None = None
+    text_encoder: str = ELECTRA
+    minutes: float | None = None
+    scale: float = 1  # of each stage's steps
+    seed: int = 42
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        with downloading(self.text_encoder):
+            source = ElectraConfig.from_pretrained(self.text_encoder)
+        electra = {name: getattr(source, name) for name in ("embedding_size", "hidden_size", "num_attention_heads")}
+        electra |= {
+            "num_hidden_layers": min(TEXT_LAYERS, source.num_hidden_layers),
+            "intermediate_size": source.intermediate_size // 2,
+        }
+        return {**SWIN_DEPTHS, "electra": electra}
+
+    @cached_property
+    def corpus(self) -> list[Sample]:
+        return load_corpus(self.idrid, self.no_exudates)
+
+    def other_pictures(self, split: str) -> list[np.ndarray]:
+        return [open_photo(path).pixels for path, its_split in split_by_pairs(self.not_fundus) if its_split == split]
+
+    def train_stage(self, stage: str, folder: Path) -> Soup:
+        """Train one encoder in its subfolder of the run, or fetch it if that is done."""
+        settings = {"recipe": f"grounded {stage}", "config": self.config}
+        read_idrid(self.idrid)  # a wrong path must not claim the folder
+        with PartialState().main_process_first():
+            claim(folder, self.settings)
+        if is_finished(folder / stage):
+            return finished_soup(folder / stage)
+        schedule = SCHEDULES[stage]
+        minutes = self.minutes and self.minutes * TIME_SHARES[stage]
+        schedule = replace(schedule, steps=max(1, round(schedule.steps * self.scale)), minutes=minutes, seed=self.seed)
+        return fit(self.task(stage), schedule, folder / stage, settings)
+
+    def task(self, stage: str, on_validation: bool = False) -> Task:
+        torch.manual_seed(INITIAL_SEED)
+        if stage not in SCHEDULES:
+            raise MedVQAError(f"The stages that can be fused are {', '.join(SCHEDULES)}.")
+        if stage == "questions":  # the grammar never repeats a batch, so each is as good as held out
+            network = QuestionNetwork(self.config["electra"], self.vocabulary)
+            with downloading(self.text_encoder):
+                questions.load_pretrained(network, self.text_encoder)
+            return questions.QuestionTask(network)
+        corpus = self.corpus
+        if on_validation:
+            corpus = [
+                replace(sample, split=split) for sample in corpus if sample.split == "val" for split in ("train", "val")
+            ]
+        if stage == "lesions":
+            lesions = LesionNetwork(self.config["lesion_depths"])
+            lesions.swin.load_pretrained()
+            return LesionTask(lesions, corpus)
+        overview = OverviewNetwork(self.config["overview_depths"])
+        overview.swin.load_pretrained()
+        return OverviewTask(overview, corpus, self.other_pictures("train"))
+
+    @cached_property
+    def vocabulary(self) -> dict[str, list[str]]:
+        return questions.trimmed_vocabulary(self.text_encoder)
+
+    def train(self, folder: Path, out: Path, command: str) -> None:
+        soups = {stage: self.train_stage(stage, folder) for stage in SCHEDULES}
+        model = self._uncalibrated(soups)
+        with torch.no_grad():
+            model.thresholds, accuracies = self._thresholds(model)
+        soups["answerability"] = self._train_head(model, folder / "answerability")
+        description = {
+            **model.description,
+            "command": command,
+            "thresholds": asdict(model.thresholds),
+            "soups": {stage: soup.record for stage, soup in soups.items()},
+            "region_balanced_accuracy": accuracies,
+            "training_files": self._training_files(),
+        }
+        weights = {name: half_precision(network.state_dict()) for name, network in model.networks_by_file().items()}
+        if PartialState().is_main_process:
+            save_checkpoint(Checkpoint(as_json(description), weights, self.vocabulary), out)
+            log.info("wrote %s", out)
+
+    def _uncalibrated(self, soups: dict[str, Soup]) -> GroundedModel:
+        """At the precision of the checkpoint, so that thresholds are set on the weights that ship."""
+        image = {
+            f"{stage}.{name}": value
+            for stage in ("lesions", "overview")
+            for name, value in soups[stage].weights.items()
+        }
+        torch.manual_seed(self.seed)
+        head = AnswerabilityHead(IMAGE_FEATURES, self.config["electra"]["hidden_size"])
+        weights = {"image": image, "text": soups["questions"].weights, "answerability": head.state_dict()}
+        description = {"recipe": "grounded", "config": self.config, "thresholds": asdict(UNSET)}
+        checkpoint = Checkpoint(
+            description, {name: half_precision(part) for name, part in weights.items()}, self.vocabulary
+        )
+        return GroundedModel(checkpoint, PartialState().device)
+
+    def _thresholds(self, model: GroundedModel) -> tuple[Thresholds, dict[str, float]]:
+        log.info("setting the thresholds")
+        phrasings = questions.held_out_questions("val")
+        thresholds = replace(
+            UNSET,
+            quality=quality_floor([quality_of(sample.view, contrast_of(sample.view)) for sample in self.corpus]),
+            question=question_threshold(
+                questions.understand(model.questions, phrasings), [meant for _, meant in phrasings]
+            ),
+        )
+        return with_lesion_thresholds(thresholds, {s: model.scan(s.view) for s in self.corpus if s.split == "val"})
+
+    def _train_head(self, model: GroundedModel, folder: Path) -> Soup:
+        rng = np.random.default_rng(self.seed)
+        pairs = []
+        for split, asked in (
+            ("train", questions.drawn_questions(1500, self.seed)),
+            ("val", questions.held_out_questions("val")),
+        ):
+            samples = [sample for sample in self.corpus if sample.split == split]
+            count = PHOTOS_FOR_THE_HEAD if split == "train" else PHOTOS_FOR_THE_HEAD // 4
+            chosen = [samples[index] for index in rng.permutation(len(samples))[:count]]
+            pairs.append(FeaturePairs(model, answerability_cases(chosen, self.other_pictures(split), rng), asked))
+        task = HeadTask(model.answerability.requires_grad_(True), *pairs)
+        if PartialState().is_main_process:  # it takes seconds, and must follow any encoder that was fused again
+            shutil.rmtree(folder, ignore_errors=True)
+        return fit(task, replace(HEAD_SCHEDULE, seed=self.seed), folder, {"recipe": "grounded answerability"})
+
+    def _training_files(self) -> dict[str, dict[str, str]]:
+        """By split and source, the names of the files."""
+        named = [(sample.split, sample.name) for sample in self.corpus]
+        named += [(split, f"not-fundus/{path.stem}") for path, split in split_by_pairs(self.not_fundus)]
+        files: dict[str, dict[str, str]] = {}
+        for split, name in named:
+            source, stem = name.split("/")
+            sources = files.setdefault(split, {})
+            sources[source] = f"{sources.get(source, '')} {stem}".strip()
+        return files
