@@ -56,7 +56,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         if description["format"] > FORMAT:
             raise MedVQAError(
-                f"The checkpoint has format {description['format']} and this medvqa reads up to {FORMAT}, so upgrade medvqa."
+                f"The checkpoint has format {description['format']}, newer than this medvqa's {FORMAT}, so upgrade."
             )
         paths = [folder / Path(name).name for name in description["files"]]
         for path in paths:

@@ -35,25 +35,20 @@ class Quality:
 
     light: float  # the retina's median grey level
     contrast: float  # a vessel's depth, as a share of its background
-    sharpness: float  # the depth of thin vessels, as a share of that of thick ones
+    sharpness: float  # how much of a vessel's depth lies in fine detail
 
 
 def quality_of(view: View, contrast: Contrast) -> Quality:
-    # At half size, where sensor noise, which would pass for sharpness, has mostly averaged out.
     green = cv2.resize(cv2.extractChannel(contrast.pixels, 1), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     inside = cv2.erode(view.retina[::2, ::2].astype(np.uint8), np.ones((15, 15), np.uint8), borderValue=0) > 0
     if not inside.any():
         return Quality(0.0, 0.0, 0.0)
     fine, medium, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.7, 1.4, 4))
-    thin, thick = (_ridge_depth(band[inside][::3]) for band in (fine - medium, medium - coarse))
-    return Quality(contrast.light, contrast.vessel_depth, thin / (thick + 1e-6))
-
-
-def _ridge_depth(band: np.ndarray) -> float:
-    """How far the deepest valleys reach beyond what noise, which fills the middle of the range, would."""
-    deepest, low, high = np.percentile(band, [VESSEL_PERCENTILE / 4, 25, 75])
-    noise = 2.33 * (high - low) / 1.35  # a Gaussian's first percentile, from its quartiles
-    return float(np.sqrt(max(0, deepest**2 - noise**2)))
+    thin, thick = (fine - medium)[inside], (medium - coarse)[inside]
+    vessels = thick <= np.percentile(thick[::5], VESSEL_PERCENTILE)  # averaging along them cancels the noise
+    return Quality(
+        contrast.light, contrast.vessel_depth, max(0.0, float(thin[vessels].mean() / (thick[vessels].mean() - 1e-6)))
+    )
 
 
 def flaw_of(view: View, is_fundus: bool, quality: Quality, floor: Quality) -> Flaw | None:

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,9 @@ def data():
 @pytest.fixture(scope="session")
 def model():
     return medvqa.load(device="cpu")
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

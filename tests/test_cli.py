@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from photos import retina, saved
 from PIL import Image
 
 import medvqa
 from medvqa.batch import grade_photo, grades_csv
 from medvqa.cli import main
 from medvqa.photo import open_photo
+from tests.photos import retina, saved
 
 UNGRADABLE = 9
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from photos import retina, saved
 
 from medvqa import MedVQAError
 from medvqa.field import VIEW_PX, Frame, view_of
 from medvqa.photo import open_photo
+from tests.photos import retina, saved
 
 # A field 900 px across, centred on (600, 390) and clipped above and below, as many cameras save it.
 FIELD = cv2.circle(np.zeros((780, 1200), np.uint8), (600, 390), 450, 1, cv2.FILLED) > 0

@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from photos import mangled, orientation, retina, saved
 from PIL import Image
 
 from medvqa import MedVQAError
 from medvqa.masks import open_mask
+from tests.photos import mangled, orientation, retina, saved
 
 REGION = cv2.circle(np.zeros((120, 200), np.uint8), (60, 50), 30, 1, cv2.FILLED) > 0
 

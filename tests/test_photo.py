@@ -11,7 +11,6 @@ import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from photos import mangled, orientation, retina, saved
 from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -19,6 +18,7 @@ from pydicom.encaps import encapsulate
 from medvqa import MedVQAError
 from medvqa.files import MAX_FILE_BYTES
 from medvqa.photo import open_photo
+from tests.photos import mangled, orientation, retina, saved
 
 EYE = np.ascontiguousarray(retina()[20:180])
 IMAGE = Image.fromarray(EYE)

@@ -7,10 +7,10 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from photos import mangled
 
 from medvqa import MedVQAError
 from medvqa.tables import csv_file, read_table
+from tests.photos import mangled
 
 COLUMNS = ("image", "question", "region")
 ROWS = [("œil 1.jpg", "Any exudates, here?", "circle:10,20.5,3"), ("b.jpg", "Grade?", "")]

@@ -120,7 +120,7 @@ class GroundedModel(Model):
         return Scan(self.glance(view, contrast), self.lesion_logits(contrast))
 
     def image_features(self, glance: Glance) -> Tensor:
-        """(1, IMAGE_FEATURES): Swin's, and what is too fine to see at its size, such as how near a quality limit it is."""
+        """(1, IMAGE_FEATURES): Swin's, then the headroom above the quality limits and Swin's three verdicts."""
         floor = self.thresholds.quality
         headroom = min((value + 1e-6) / (vars(floor)[name] + 1e-6) for name, value in vars(glance.quality).items())
         measures = [math.tanh(8 * math.log(headroom)), math.tanh(glance.fundus), glance.disc[1], glance.fovea[1]]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from medvqa.field import VIEW_PX
 from medvqa.models.swin import STAGE_WIDTHS, SwinPyramid, channels_first, conv_block
 
-OVERVIEW_PX = 224
+OVERVIEW_PX = 168
 HEAT_PX = OVERVIEW_PX // 4
 FEATURES = STAGE_WIDTHS[-1]
 PEAK_RADIUS_CELLS = 3
@@ -48,7 +48,7 @@ def overview_input(pixels: np.ndarray, retina: np.ndarray) -> np.ndarray:
     weight = inside[..., None]
     area = inside.sum() + 1e-6
     centred = (small - (small * weight).sum((0, 1)) / area) * weight
-    shading = cv2.blur(centred, (45, 45)) / (cv2.blur(inside, (45, 45))[..., None] + 1e-6)
+    shading = cv2.blur(centred, (35, 35)) / (cv2.blur(inside, (35, 35))[..., None] + 1e-6)
     detail = (centred - 0.75 * shading) * weight
     return np.arcsinh(detail / (1.2 * np.abs(detail).sum() / (3 * area) + 0.2))
 

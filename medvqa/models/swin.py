@@ -32,7 +32,7 @@ class SwinPyramid(nn.Module):
             levels.append(lateral(tokens).permute(0, 3, 1, 2))
         merged = levels.pop()
         for level in reversed(levels):
-            merged = level + doubled(merged)
+            merged = level + doubled(merged)[..., : level.shape[2], : level.shape[3]]  # Swin pads odd sides
         return merged, tokens
 
 

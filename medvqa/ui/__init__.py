@@ -15,7 +15,6 @@ def serve(
     password: str | None = None,
 ) -> None:
     """Serve until interrupted. Only `host`, or running as a Space, opens the page to other machines."""
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     on_space = bool(os.environ.get("SPACE_ID"))
     if os.environ.get("SPACES_ZERO_GPU"):
         _start_on_zero_gpu()

@@ -1,6 +1,7 @@
 """The routes, and starting the server."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote
@@ -127,6 +128,7 @@ def _arguments(text: str | bytes) -> Arguments:
 
 def launch(server: gr.Server, host: str, port: int | None) -> str:
     """Start serving in the background, and return the address. Nothing in the environment can turn sharing on."""
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     try:
         _, url, _ = server.launch(
             server_name=f"[{host}]" if ":" in host else host,

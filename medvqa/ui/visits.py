@@ -36,6 +36,9 @@ class Visits:
     def __init__(self) -> None:
         self._visits: OrderedDict[str, Visit] = OrderedDict()  # longest idle first
 
+    def __len__(self) -> int:
+        return len(self._visits)
+
     def of(self, secret: str) -> Visit:
         if not 32 <= len(secret) <= 64:
             raise MedVQAError("The request doesn't come from the page, so reload it.")

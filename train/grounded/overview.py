@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from medvqa.errors import MedVQAError
 from medvqa.field import VIEW_PX, view_of
 from medvqa.models.overview import HEAT_PX, OVERVIEW_PX, OverviewNetwork, locate, overview_input
 from medvqa.photo import open_photo
@@ -20,9 +21,9 @@ from train.loop import Batch, Task
 
 log = logging.getLogger(__name__)
 
-SOURCE_PX = 336  # views are shrunk to this once, with room to zoom in
+SOURCE_PX = 224  # views are shrunk to this once, with room to zoom in
 HIT_VIEW_PX = 40  # a landmark this far off scores nothing
-RIM_PX = 4  # nearer the rim than this, a landmark counts as neither in nor out
+RIM_PX = 3  # nearer the rim than this, a landmark counts as neither in nor out
 
 
 class OverviewTask(Task):
@@ -71,9 +72,11 @@ class OverviewTask(Task):
             picture = disguised(self.not_fundus[rng.integers(len(self.not_fundus))], rng)
         else:
             picture = TRAINED_KINDS[rng.integers(len(TRAINED_KINDS))](self.retinas, rng)
-        view = view_of(open_photo(picture)) if rng.random() < 0.3 else None
-        pixels, retina = (view.pixels, view.retina) if view else (picture, blurred(picture, 3).max(axis=2) > 4)
-        return overview_input(pixels, retina), np.zeros((2, HEAT_PX**2 + 1))
+        try:
+            view = view_of(open_photo(_relit(picture, rng) if rng.random() < 0.4 else picture))
+        except MedVQAError:  # it looked like two eyes, and would be refused before reaching the network
+            return self._impostor(rng)
+        return overview_input(view.pixels, view.retina), np.zeros((2, HEAT_PX**2 + 1))
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         overview = network(batch["images"])
@@ -122,11 +125,14 @@ def _relit(pixels: np.ndarray, rng: Rng) -> np.ndarray:
     light += rng.uniform(0, 1) ** 2 * (light[..., 1:2] - light)
     light **= np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.1, 3)).astype(np.float32)
     light *= (
-        np.exp(rng.normal(0, 0.25, 3)) * np.exp(rng.uniform(0, 0.3) * smooth_noise(OVERVIEW_PX, 100, rng))[..., None]
+        np.exp(rng.normal(0, 0.25, 3))
+        * np.exp(rng.uniform(0, 0.3) * smooth_noise(len(light), 0.45 * len(light), rng))[..., None]
     )
     if rng.random() < 0.25:  # glare or a coloured fringe
-        light += np.clip(smooth_noise(OVERVIEW_PX, 80, rng) - 0.8, 0, 1)[..., None] * rng.uniform(0, 0.5, 3)
-    soft = blurred(light, rng.uniform(0.5, 3 if rng.random() < 0.2 else 1.2))
+        light += np.clip(smooth_noise(len(light), 0.35 * len(light), rng) - 0.8, 0, 1)[..., None] * rng.uniform(
+            0, 0.5, 3
+        )
+    soft = blurred(light, rng.uniform(0.5, 2.5 if rng.random() < 0.2 else 0.9))
     light += rng.choice([-1, 0, 0, rng.uniform(0, 1.5)]) * (light - soft)
     light += rng.standard_normal(light.shape, np.float32) * rng.uniform(0, 0.008)
     return np.clip(light * 255, 0, 255).astype(np.uint8)

@@ -38,7 +38,7 @@ from train.soup import Soup
 
 log = logging.getLogger(__name__)
 
-SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [2, 2, 4]}
+SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
 TEXT_LAYERS = 3
 SCHEDULES = {
     "lesions": Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), learning_rate=2e-3, weight_decay=0.05),

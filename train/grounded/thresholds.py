@@ -25,7 +25,7 @@ MIN_BALANCED_ACCURACY = 0.85  # on regions, for a lesion other than hard exudate
 CANDIDATES = np.arange(-8, 12, 0.05)
 RETINOPATHY_WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
 SMOOTHING_LOGITS = 0.5  # so that a threshold lands mid-gap instead of next to one photo
-QUALITY_ALLOWANCE = Quality(light=0.6, contrast=0.8, sharpness=0.85)  # for cameras unlike those seen
+QUALITY_ALLOWANCE = Quality(light=0.6, contrast=0.9, sharpness=0.92)  # for cameras unlike those seen
 WRONG_QUESTION_COST = 3  # answering another question, against declining a good one
 Scans = dict[Sample, Scan]
 

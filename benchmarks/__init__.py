@@ -1,0 +1,1 @@
+"""Timings: `python -m benchmarks.speed` and `python -m benchmarks.classroom`."""
