@@ -149,9 +149,8 @@ def main() -> None:
     photos = sorted(args.data.glob("idrid/A*/1*/b*/*.jpg"))[:PHOTOS]
     model = medvqa.load(device=args.device)
     baseline = Baseline().to(model.device).eval()
-    print(
-        f"{model.device}, {torch.get_num_threads()} threads, {'bf16' if has_bf16(model.device) else 'fp32'}, torch {torch.__version__}\n"
-    )
+    precision = "bf16" if has_bf16(model.device) else "fp32"
+    print(f"{model.device}, {torch.get_num_threads()} threads, {precision}, torch {torch.__version__}\n")
     with tempfile.TemporaryDirectory() as folder:
         rows = list(in_python(model, baseline, photos))
         rows += on_the_command_line(

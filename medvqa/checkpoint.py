@@ -41,6 +41,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     write_description(staging, {**checkpoint.description, "format": FORMAT, "version": version, "files": digests})
     folder.mkdir(exist_ok=True)
     for name in [*digests, DESCRIPTION_FILE]:
+        shutil.copymode(staging / DESCRIPTION_FILE, staging / name)  # safetensors writes for its owner alone
         (staging / name).replace(folder / name)
     staging.rmdir()
 

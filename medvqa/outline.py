@@ -163,5 +163,5 @@ def _shows_two_eyes(smooth: np.ndarray, contours: list[np.ndarray]) -> bool:
         outlines, _ = cv2.findContours(patches[box].copy(), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         is_round = _circle_through(max(outlines, key=cv2.contourArea)) is not None
         red, _, blue = smooth[y : y + height, x : x + width].mean(axis=(0, 1))
-        eyes += is_round and radius > 20 and red > 1.1 * blue
+        eyes += is_round and radius > 20 and red > max(1.1 * blue, BLACK_LEVEL)
     return eyes > 1

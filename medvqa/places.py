@@ -62,7 +62,7 @@ def area_of(region: Region, findings: Findings, frame: Frame, photo_size: tuple[
         return named_area(region, findings)
     cells = drawn_cells(region, frame, photo_size) & findings.retina
     size = region.area if isinstance(region, Circle) else float(region.pixels.mean()) * math.prod(photo_size)
-    size_in_cells = min(size * (frame.scale / VIEW_PER_MAP) ** 2, np.count_nonzero(findings.retina))
+    size_in_cells = min(size * (frame.scale / VIEW_PER_MAP) ** 2, int(np.count_nonzero(findings.retina)))
     return Area(cells, "" if np.count_nonzero(cells) > MIN_SEEN_SHARE * size_in_cells else OFF_RETINA)
 
 

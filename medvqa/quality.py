@@ -6,7 +6,7 @@ from enum import StrEnum
 import cv2
 import numpy as np
 
-from medvqa.contrast import VESSEL_PERCENTILE, Contrast
+from medvqa.contrast import Contrast
 from medvqa.field import View
 
 MIN_FIELD_PX = 400  # below this, a small exudate is less than a pixel
@@ -40,12 +40,13 @@ class Quality:
 
 def quality_of(view: View, contrast: Contrast) -> Quality:
     green = cv2.resize(cv2.extractChannel(contrast.pixels, 1), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    inside = cv2.erode(view.retina[::2, ::2].astype(np.uint8), np.ones((15, 15), np.uint8), borderValue=0) > 0
+    # Well away from the rim, which is sharp in any photo.
+    inside = cv2.erode(view.retina[::2, ::2].astype(np.uint8), np.ones((51, 51), np.uint8), borderValue=0) > 0
     if not inside.any():
         return Quality(0.0, 0.0, 0.0)
-    fine, medium, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.7, 1.4, 4))
+    fine, medium, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (1, 2, 6))
     thin, thick = (fine - medium)[inside], (medium - coarse)[inside]
-    vessels = thick <= np.percentile(thick[::5], VESSEL_PERCENTILE)  # averaging along them cancels the noise
+    vessels = thick <= np.percentile(thick[::5], 3)  # averaging along them cancels the noise
     return Quality(
         contrast.light, contrast.vessel_depth, max(0.0, float(thin[vessels].mean() / (thick[vessels].mean() - 1e-6)))
     )

@@ -187,4 +187,4 @@ def _rounded(distance: float) -> str:
 
 
 def _in_dd(distance: float) -> str:
-    return f"{_rounded(distance)} disc diameters"
+    return f"{'under 0.1' if distance < 0.05 else _rounded(distance)} disc diameters"

@@ -10,8 +10,8 @@ from medvqa.errors import MedVQAError
 from train.files import read_json
 from train.grounded.recipe import GroundedRecipe
 from train.learned_soup import learned_soup
-from train.loop import RUN_FORMAT, kept_checkpoints, write_soup
 from train.paper import PaperRecipe
+from train.run_folder import RUN_FORMAT, kept_checkpoints, write_soup
 from train.soup import Ingredient, greedy_soup, uniform_soup
 from train.vt_transformer import AnswerabilityRecipe
 

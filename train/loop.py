@@ -3,11 +3,9 @@
 import hashlib
 import logging
 import math
-import platform
 import time
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +13,16 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast, reduce, send_to_device
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-import medvqa
 from medvqa.device import has_bf16
 from medvqa.errors import MedVQAError
-from train.files import Weights, as_json, read_json, replacing, write_json, write_weights
-from train.soup import Ingredient, Soup, greedy_soup
+from train.files import Weights, replacing, write_json, write_weights
+from train.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
+from train.soup import Soup, greedy_soup
 
 log = logging.getLogger(__name__)
 
-RUN_FORMAT = 1
 REPORT_SECONDS = 30
 WARMUP_SHARE = 0.03
 Batch = dict[str, Tensor]
@@ -132,27 +128,6 @@ def fit(task: Task, schedule: Schedule, folder: Path, settings: dict[str, Any] |
     return soup
 
 
-def is_finished(folder: Path) -> bool:
-    return (folder / "soup.json").exists()
-
-
-def finished_soup(folder: Path) -> Soup:
-    history = read_json(folder / "history.json") if (folder / "history.json").exists() else []
-    return Soup(load_file(folder / "soup.safetensors"), {**read_json(folder / "soup.json"), "history": history})
-
-
-def write_soup(soup: Soup, folder: Path) -> None:
-    write_weights(folder / "soup.safetensors", soup.weights)
-    write_json(folder / "soup.json", soup.record)
-
-
-def kept_checkpoints(folder: Path) -> list[Ingredient]:
-    """A run's best checkpoints, best first; of equals, the earlier."""
-    keep = read_json(folder / "run.json")["settings"]["schedule"]["keep"]
-    best = sorted(read_json(folder / "history.json"), key=lambda entry: -entry["score"])[:keep]
-    return [Ingredient(f"step {entry['step']}", entry["score"], _checkpoint(folder, entry["step"])) for entry in best]
-
-
 def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerator) -> None:
     optimizer = torch.optim.AdamW(
         task.parameter_groups(schedule.learning_rate), weight_decay=schedule.weight_decay, fused=True
@@ -229,17 +204,6 @@ def _mixed_precision() -> str:
     return "bf16" if has_bf16(torch.device("cpu")) else "no"
 
 
-def claim(folder: Path, settings: dict[str, Any], **facts: str) -> None:
-    """Record a new run's settings and versions, or check that they are those of the run being resumed."""
-    path = folder / "run.json"
-    if not path.exists():
-        versions = {name: version(name) for name in ("torch", "timm", "transformers", "accelerate", "numpy")}
-        versions |= {"medvqa": medvqa.__version__, "python": platform.python_version()}
-        write_json(path, {"format": RUN_FORMAT, "settings": settings, "versions": versions, **facts})
-    if read_json(path)["settings"] != as_json(settings):
-        raise MedVQAError(f"{folder} holds a run with other settings (see its run.json), so choose another folder.")
-
-
 def _digest(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for parameter in network.parameters():
@@ -247,14 +211,10 @@ def _digest(network: nn.Module) -> str:
     return digest.hexdigest()[:16]
 
 
-def _checkpoint(folder: Path, step: int) -> Path:
-    return folder / "checkpoints" / f"step-{step}.safetensors"
-
-
 def _save(task: Task, optimizer: torch.optim.Optimizer, position: Position, folder: Path) -> None:
     """Replacing resume.pt commits the validation: all that it refers to is written before, and pruned after."""
     weights = task.network.state_dict()
-    write_weights(_checkpoint(folder, position.step), weights)
+    write_weights(checkpoint_path(folder, position.step), weights)
     write_json(folder / "history.json", position.history)
     state = {
         "weights": weights,

@@ -10,7 +10,8 @@ from accelerate import PartialState
 
 from medvqa.errors import MedVQAError
 from train.files import read_json
-from train.loop import Schedule, Task, fit, kept_checkpoints
+from train.loop import Schedule, Task, fit
+from train.run_folder import kept_checkpoints
 from train.soup import Soup, best_value
 
 INITIAL_SEED = 42  # of new layers, whatever the run's seed, so that separate runs can be fused

@@ -11,9 +11,10 @@ import medvqa
 from train.evaluate import evaluate, markdown_table
 from train.files import read_json, write_json
 from train.items import OVERALL_TYPES, read_items
-from train.loop import Diverged, claim
+from train.loop import Diverged
 from train.metrics import as_percent
 from train.paper import PaperRecipe
+from train.run_folder import claim
 
 log = logging.getLogger(__name__)
 

@@ -71,8 +71,8 @@ class Scan:
 
 class GroundedModel(Model):
     summary = (
-        "The grounded recipe is answering. Unlike the paper's model, it finds the lesions, disc and fovea once, "
-        "at high resolution, and derives every answer from them."
+        "The grounded recipe is answering: unlike the paper's model, it finds the lesions once "
+        "and derives every answer from them."
     )
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:

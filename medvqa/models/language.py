@@ -12,7 +12,7 @@ from medvqa.question import FORMS_ABOUT_A_FINDING, Finding, Form, Place, Query
 from medvqa.spelling import Speller
 
 MAX_TOKENS = 512
-LABELS = {"form": list(Form), "finding": list(Finding), "place": list(Place)}
+LABELS: dict[str, list[Any]] = {"form": list(Form), "finding": list(Finding), "place": list(Place)}
 
 
 class Meaning(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from medvqa.answer import Answer
 from medvqa.cases import TeachingCase
 from medvqa.errors import MedVQAError
-from medvqa.findings import Point, distances_from
+from medvqa.findings import MAP_PX, Point, distances_from
 from medvqa.masks import open_mask
 from medvqa.overlay import Layer, circle, layers_of, lesion_outlines
 from medvqa.places import drawn_cells
@@ -68,16 +68,14 @@ class Quiz:
     def submit(self, guess: int, case: TeachingCase, reading: Reading) -> Outcome:
         answer = reading.ask(GRADE_QUESTION)
         layers = layers_of(reading, answer) + self.layers
-        exudates = reading.findings and reading.findings.margin(Finding.HARD_EXUDATES) > 0
+        exudates = (
+            reading.findings.margin(Finding.HARD_EXUDATES) > 0 if reading.findings else np.zeros((MAP_PX,) * 2, bool)
+        )
         if case.mask:
             exudates = drawn_cells(Mask(open_mask(case.mask)), reading.view.frame, reading.photo_size)
             layers.insert(0, Layer("reference", "Reference exudates", lesion_outlines(exudates)))
-        hits = (
-            0
-            if exudates is None
-            else sum(exudates[distances_from(mark) <= MARK_RADIUS_PX].any() for mark in self.marks)
-        )
-        outcome = Outcome(case, guess, answer, int(hits), layers)
+        hits = sum(bool(exudates[distances_from(mark) <= MARK_RADIUS_PX].any()) for mark in self.marks)
+        outcome = Outcome(case, guess, answer, hits, layers)
         if outcome.right is not None:
             self.scored += 1
             self.student_right += outcome.right

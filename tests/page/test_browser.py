@@ -206,7 +206,7 @@ def test_the_quiz_scores_against_the_teachers_label(visit, model):
             click(page, (685, 355), "quiz")
             click(page, CLEAR, "quiz")
             page.get_by_role("button", name="Grade 2 Some").click()
-            expect(page.locator("#quiz_panel")).to_contain_text("1 of your 2 marks hit")
+            expect(page.locator("#quiz_panel")).to_contain_text("Your marks on exudates: 1 of 2")
             expect(page.locator("#quiz_overlay .lesions")).to_be_visible()
             verdicts.append(page.inner_text("#quiz_panel .verdict"))
             page.get_by_role("button", name="Next case").click()

@@ -95,6 +95,7 @@ def test_the_server_contacts_no_host_and_writes_and_logs_nothing(model, audited,
     exif[270] = "Jane Doe"
     Image.open(EXAMPLES[2].path).save(file := io.BytesIO(), "JPEG", exif=exif, quality=95)
     caplog.set_level(logging.INFO)
+    audited.clear()
     with serving(model) as server:
         do = visitor(server)
         picture = do("open", file.getvalue()).json()["picture"]

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from medvqa.contrast import contrast_of
+from medvqa.errors import MedVQAError
 from medvqa.field import view_of
 from medvqa.models.answerability import AnswerabilityHead
 from medvqa.models.grounded import GroundedModel
 from medvqa.photo import open_photo
 from medvqa.question import Form, Place, Query
-from train.grounded.cameras import Rng
+from train.grounded.cameras import Rng, pick
 from train.grounded.corpus import Sample
 from train.grounded.degradations import DEGRADATIONS
 from train.grounded.impostors import TRAINED_KINDS, Pictures
@@ -49,7 +50,7 @@ def answerability_cases(samples: Sequence[Sample], not_fundus: Pictures, rng: Rn
                 pixels[:, edge:] if sample.disc[0] > edge else pixels[:, :edge], gradable=True, shows_macula=False
             )
         elif index % 4 == 1:
-            yield Case(TRAINED_KINDS[rng.integers(len(TRAINED_KINDS))](retinas, rng), gradable=False)
+            yield Case(pick(TRAINED_KINDS, rng)(retinas, rng), gradable=False)
         else:
             yield Case(DEGRADATIONS[rng.choice(list(DEGRADATIONS))](pixels, rng), gradable=False)
     yield from (Case(picture, gradable=False) for picture in not_fundus)
@@ -61,7 +62,10 @@ class FeaturePairs:
     def __init__(self, model: GroundedModel, cases: Iterator[Case], questions: Labelled) -> None:
         images, targets = [], []
         for case in cases:
-            view = view_of(open_photo(case.pixels))
+            try:
+                view = view_of(open_photo(case.pixels))
+            except MedVQAError:  # refused before any network sees it
+                continue
             images.append(model.image_features(model.glance(view, contrast_of(view))))
             targets.append([case.can_answer(query) for _, query in questions])
         self.images = torch.cat(images).cpu()

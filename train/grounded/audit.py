@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
@@ -56,7 +57,7 @@ def audit(path: Path | None, device: str, data: Path, others: Path | None, out: 
     model = medvqa.load(path, device)
     if not isinstance(model, GroundedModel):
         raise MedVQAError("Only a grounded model can be audited; `evaluate` takes any.")
-    read: Read = cache(model.read)  # type: ignore[arg-type]
+    read = cast(Read, cache(model.read))
     test = [photo for photo in read_idrid(data / "idrid") if photo.split == "test"]
     graded = [photo for photo in test if not photo.masks]
     figures = []

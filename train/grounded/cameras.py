@@ -1,5 +1,7 @@
 """Making a crop of contrast look as if another camera had taken it, of a younger or darker eye."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -15,6 +17,11 @@ def smooth_noise(side: int, grain: float, rng: Rng) -> np.ndarray:
     """(side, side) noise of about unit strength, in blobs `grain` pixels wide."""
     cells = max(2, round(side / grain))
     return cv2.resize(rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def pick(choices: Any, rng: Rng) -> Any:
+    """One item of a sequence, which `rng.choice` would first turn into an array."""
+    return choices[rng.integers(len(choices))]
 
 
 def log_uniform(low: float, high: float, rng: Rng) -> float:

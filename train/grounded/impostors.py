@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from skimage import data
 
-from train.grounded.cameras import Rng, blurred, smooth_noise
+from train.grounded.cameras import Rng, blurred, pick, smooth_noise
 
 SIDE = 448
 SCENES = ("chelsea", "coffee", "rocket", "immunohistochemistry", "hubble_deep_field", "colorwheel")
@@ -104,7 +104,7 @@ def outer_eye(retinas: Pictures, rng: Rng) -> np.ndarray:
 def ultra_widefield(retinas: Pictures, rng: Rng) -> np.ndarray:
     """A retina squeezed into the middle of an oval, in the red and green of a scanning laser."""
     y, x = (np.indices((SIDE, SIDE), np.float32) - SIDE / 2) / (SIDE / 2)
-    retina = retinas[rng.integers(len(retinas))]
+    retina = pick(retinas, rng)
     reach = np.hypot(x, y) + 1e-6
     stretch = 0.4 * len(retina) * np.tanh(rng.uniform(3, 4.5) * reach) / reach
     picture = cv2.remap(retina, len(retina) / 2 + x * stretch, len(retina) / 2 + y * stretch, cv2.INTER_LINEAR)
@@ -143,7 +143,7 @@ def oct_scan(retinas: Pictures, rng: Rng) -> np.ndarray:
 
 def angiogram(retinas: Pictures, rng: Rng) -> np.ndarray:
     """Bright vessels on a dark ground, grey or sepia."""
-    green = retinas[rng.integers(len(retinas))][..., 1].astype(np.float32)
+    green = pick(retinas, rng)[..., 1].astype(np.float32)
     dye = (70 + 7 * (blurred(green, 8) - green)) * (green > 0)
     return _bytes(dye[..., None] * ([1, 1, 1] if rng.random() < 0.5 else [1, 0.9, 0.75]))
 

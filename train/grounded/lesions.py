@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from medvqa.models.lesions import LesionNetwork
 from medvqa.question import LESIONS
-from train.grounded.cameras import Rng
+from train.grounded.cameras import Rng, pick
 from train.grounded.corpus import Sample
 from train.grounded.crops import EXUDATES, UNSURE, Crop, anywhere, as_another_camera, cut_crop, paste_exudates
 from train.loop import Batch, Task
@@ -62,7 +62,7 @@ class LesionTask(Task):
         crops = [
             *(self._on_lesion(EXUDATES, rng) for _ in range(3)),
             *(self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(2)),
-            cut_crop(_pick(self.masked, rng), anywhere(rng), rng),
+            cut_crop(pick(self.masked, rng), anywhere(rng), rng),
             *(self._negative(self.clear, rng, paste_share=0.2) for _ in range(2)),
             *(self._negative(self.other_cameras, rng, paste_share=0.4) for _ in range(2)),
             *(self._weak_positive(rng) for _ in range(2)),
@@ -74,11 +74,11 @@ class LesionTask(Task):
         }
 
     def _on_lesion(self, channel: int, rng: Rng) -> Crop:
-        sample, centres = _pick(self.lesions[channel] or self.lesions[EXUDATES], rng)
-        return cut_crop(sample, _pick(centres, rng), rng)
+        sample, centres = pick(self.lesions[channel] or self.lesions[EXUDATES], rng)
+        return cut_crop(sample, pick(centres, rng), rng)
 
     def _negative(self, samples: list[Sample], rng: Rng, paste_share: float) -> Crop:
-        sample, near = _pick(samples, rng), anywhere(rng)
+        sample, near = pick(samples, rng), anywhere(rng)
         if self.memory["suspects"] and rng.random() < 0.6:
             suspects = [(one, spot) for one in samples for spot in self.memory["suspects"][one.name]]
             # Capped, since the likeliest "false" exudates of a grade-0 photo may be real.
@@ -93,9 +93,9 @@ class LesionTask(Task):
     def _weak_positive(self, rng: Rng) -> Crop:
         if not self.memory["own_marks"]:
             return self._negative(self.clear, rng, paste_share=0.7)
-        sample = _pick(self.graded, rng)
+        sample = pick(self.graded, rng)
         suspects = self.memory["suspects"][sample.name]
-        spot = _pick([suspects[0], *(spot for spot in suspects[1:] if spot[2] > 0.5)], rng)
+        spot = pick([suspects[0], *(spot for spot in suspects[1:] if spot[2] > 0.5)], rng)
         return cut_crop(sample, np.array(spot[:2]), rng, self.memory["own_marks"][sample.name].numpy())
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
@@ -162,7 +162,3 @@ def _peaks(probability: np.ndarray) -> list[tuple[float, float, float]]:
         peaks.append((2.0 * x + 1, 2.0 * y + 1, value))
         cv2.circle(left, (x, y), 25, 0, -1)
     return peaks
-
-
-def _pick(choices: Any, rng: Rng) -> Any:
-    return choices[rng.integers(len(choices))]

@@ -13,7 +13,7 @@ from medvqa.errors import MedVQAError
 from medvqa.field import VIEW_PX, view_of
 from medvqa.models.overview import HEAT_PX, OVERVIEW_PX, OverviewNetwork, locate, overview_input
 from medvqa.photo import open_photo
-from train.grounded.cameras import Rng, blurred, log_uniform, smooth_noise
+from train.grounded.cameras import Rng, blurred, log_uniform, pick, smooth_noise
 from train.grounded.corpus import Sample
 from train.grounded.impostors import TRAINED_KINDS, Pictures, disguised
 from train.grounded.lesions import with_slower_swin
@@ -42,7 +42,7 @@ class OverviewTask(Task):
 
     def batch(self, index: int, rng: Rng) -> Batch:
         pools = [self.located] * 5 + [self.other_cameras]
-        rows = [self._fundus(pool[rng.integers(len(pool))], rng) for pool in pools]
+        rows = [self._fundus(pick(pool, rng), rng) for pool in pools]
         rows += [self._impostor(rng) for _ in range(2)]
         images, heat = (torch.from_numpy(np.stack(column)).float() for column in zip(*rows, strict=True))
         return {"images": images, "heat": heat, "fundus": (torch.arange(len(rows)) < len(pools)).float()}
@@ -69,9 +69,9 @@ class OverviewTask(Task):
 
     def _impostor(self, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
         if len(self.not_fundus) and rng.random() < 0.1:
-            picture = disguised(self.not_fundus[rng.integers(len(self.not_fundus))], rng)
+            picture = disguised(pick(self.not_fundus, rng), rng)
         else:
-            picture = TRAINED_KINDS[rng.integers(len(TRAINED_KINDS))](self.retinas, rng)
+            picture = pick(TRAINED_KINDS, rng)(self.retinas, rng)
         try:
             view = view_of(open_photo(_relit(picture, rng) if rng.random() < 0.4 else picture))
         except MedVQAError:  # it looked like two eyes, and would be refused before reaching the network

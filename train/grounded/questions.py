@@ -29,13 +29,11 @@ Labelled = list[tuple[str, Query]]
 def held_out_questions(split: str) -> Labelled:
     """The model-labelled `val` or `test` phrasings, written apart from the training grammar."""
     with Path(__file__).with_name(f"questions-{split}.csv").open(encoding="utf-8", newline="") as file:
-        return [
-            (
-                row["question"],
-                Query(Form(row["form"]), *([Finding(row["finding"]), Place(row["place"])] if row["finding"] else [])),
-            )
-            for row in csv.DictReader(file)
-        ]
+        return [(row["question"], _query(row["form"], row["finding"], row["place"])) for row in csv.DictReader(file)]
+
+
+def _query(form: str, finding: str, place: str) -> Query:
+    return Query(Form(form), Finding(finding), Place(place)) if finding else Query(Form(form))
 
 
 def drawn_questions(count: int, seed: int) -> Labelled:
@@ -152,5 +150,5 @@ def _mistyped(text: str, rng: np.random.Generator) -> str:
     if len(text) < 10 or rng.random() > 0.15:
         return text
     at = int(rng.integers(len(text) - 1))
-    first, second = text[at : at + 2]
+    first, second = text[at], text[at + 1]
     return text[:at] + rng.choice([second, first + first + second, second + first]) + text[at + 2 :]

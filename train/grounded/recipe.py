@@ -31,9 +31,10 @@ from train.grounded.corpus import Sample, load_corpus, split_by_pairs
 from train.grounded.lesions import LesionTask
 from train.grounded.overview import OverviewTask
 from train.grounded.thresholds import quality_floor, question_threshold, with_lesion_thresholds
-from train.loop import Schedule, Task, claim, finished_soup, fit, is_finished
+from train.loop import Schedule, Task, fit
 from train.pretrained import downloading
 from train.recipe import INITIAL_SEED, Recipe
+from train.run_folder import claim, finished_soup, is_finished
 from train.soup import Soup
 
 log = logging.getLogger(__name__)

@@ -115,7 +115,7 @@ def _photo_trials(finding: Finding, strengths: dict[Sample, float]) -> Trials:
     trials = []
     for sample, strength in strengths.items():
         if sample.marks is not None:
-            trials.append((strength, sample.marks[..., CHANNELS.index(finding)].any()))
+            trials.append((strength, bool(sample.marks[..., CHANNELS.index(finding)].any())))
         elif finding is Finding.HARD_EXUDATES or not sample.has_retinopathy:
             trials.append((strength, finding is Finding.HARD_EXUDATES and sample.has_exudates))
     return Trials(*map(np.array, zip(*trials, strict=True)))
