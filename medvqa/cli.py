@@ -6,9 +6,14 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import medvqa
 from medvqa.errors import MedVQAError
+from medvqa.startup import lasting_objects
+
+if TYPE_CHECKING:
+    from medvqa.model import Model
 
 EXIT_ROWS_FAILED = 1
 EXIT_UNUSABLE_INPUT = 2  # as argparse's
@@ -85,13 +90,18 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _load(args: argparse.Namespace) -> "Model":
+    with lasting_objects():
+        return medvqa.load(args.model, args.device)
+
+
 def _ask(args: argparse.Namespace) -> int:
     from medvqa.photo import open_photo
 
     if args.overlay:
         _check_overlay(args.overlay, inputs=[args.photo, *([Path(args.region)] if args.region else [])])
     photo = open_photo(args.photo)  # before the model, which takes seconds to load
-    reading = medvqa.load(args.model, args.device).read(photo)
+    reading = _load(args).read(photo)
     answer = reading.ask(args.question, args.region)
     if args.overlay:
         from medvqa.overlay import draw_overlay
@@ -118,7 +128,7 @@ def _check_overlay(overlay: Path, inputs: Sequence[Path]) -> None:
 def _batch(args: argparse.Namespace) -> int:
     from medvqa.batch import run_batch
 
-    summary = run_batch(args.source, args.out, lambda: medvqa.load(args.model, args.device), resume=args.resume)
+    summary = run_batch(args.source, args.out, lambda: _load(args), resume=args.resume)
     print(summary, file=sys.stderr)
     if summary.statuses["error"]:
         print("The text column gives the cause in each row whose status is error.", file=sys.stderr)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from medvqa.checkpoint import SHIPPED, Checkpoint, damaged, load_checkpoint
-from medvqa.device import choose_device
+from medvqa.device import choose_device, keep_freed_memory
 from medvqa.errors import MedVQAError
 from medvqa.photo import Photo, PhotoSource, open_photo
 from medvqa.reading import Reading
@@ -24,6 +24,7 @@ class Model(ABC):
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.description: dict[str, Any] = checkpoint.description
         self.device = device
+        keep_freed_memory()
 
     @property
     def version(self) -> str:

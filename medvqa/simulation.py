@@ -8,8 +8,8 @@ import numpy as np
 from medvqa.findings import Point
 
 CLUSTER_SHARE = 0.022  # a cluster's radius, as a share of the picture's side
-FLECKS = 16
-GAIN = np.array([0.16, 0.75, 0.3], np.float32)  # lipid is yellow: it brightens green most
+FLECKS = 24
+LIFT = np.array([42, 85, 24], np.float32)  # in grey levels: lipid is yellow, so on a red retina it brightens green most
 
 
 def with_exudates(pixels: np.ndarray, centres: Sequence[Point]) -> np.ndarray:
@@ -19,13 +19,15 @@ def with_exudates(pixels: np.ndarray, centres: Sequence[Point]) -> np.ndarray:
     reach = round(2 * radius)
     for x, y in np.rint(centres).astype(int).reshape(-1, 2):
         top, left = max(0, y - reach), max(0, x - reach)
-        patch = result[top : y + reach, left : x + reach]
+        patch = result[top : max(0, y + reach), left : max(0, x + reach)]
         if not patch.size:
             continue
         flecks = _flecks(patch.shape[:2], (x - left, y - top), radius, np.random.default_rng([abs(x), abs(y)]))
         green = patch[..., 1].astype(np.float32)
-        off_vessels = np.clip((green / (np.median(green) + 1) - 0.82) / 0.12, 0, 1)  # exudates lie under the vessels
-        patch[:] = np.clip(patch * (1 + (flecks * off_vessels)[..., None] * GAIN), 0, 255)
+        off_vessels = (patch[..., 0] > 20) * np.clip(
+            ((green + 20) / (cv2.blur(green, (15, 15)) + 20) - 0.84) / 0.12, 0, 1
+        )  # exudates lie under the vessels
+        patch[:] = np.clip(patch + (flecks * off_vessels)[..., None] * LIFT, 0, 255)
     return result
 
 

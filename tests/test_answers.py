@@ -66,7 +66,7 @@ def test_the_examples(readings, question, region, values):
 def test_measurements(readings):
     healthy, mild, _ = readings
     assert healthy.ask("How many exudates are there?").value == "0"
-    assert 4 <= int(mild.ask("How many exudates are there?").value) <= 64  # four clusters of 16 flecks
+    assert 4 <= int(mild.ask("How many exudates are there?").value) <= 96  # four clusters of 24 flecks
     assert mild.ask("Where are the exudates?").value == "temporal"
     assert 1.6 <= float(mild.ask("How far is the nearest exudate from the fovea?").value) <= 2.1
     assert 0.03 <= float(mild.ask("What area do the exudates cover?").value) <= 0.3

@@ -15,7 +15,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, reduce, send_to_device
 from torch import Tensor, nn
 
-from medvqa.device import has_bf16
+from medvqa.device import has_bf16, keep_freed_memory
 from medvqa.errors import MedVQAError
 from train.files import Weights, replacing, write_json, write_weights
 from train.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
@@ -116,6 +116,7 @@ def fit(task: Task, schedule: Schedule, folder: Path, settings: dict[str, Any] |
         settings = {"schedule": asdict(schedule), "processes": accelerator.num_processes, **(settings or {})}
         claim(folder, settings, initial_weights=_digest(task.network))
     task.network.to(accelerator.device)
+    keep_freed_memory()
     if not is_finished(folder):
         _train(task, schedule, folder, accelerator)
         if accelerator.is_main_process:

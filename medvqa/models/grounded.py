@@ -13,14 +13,24 @@ from torch import Tensor, nn
 from medvqa.checkpoint import Checkpoint
 from medvqa.contrast import Contrast, contrast_of
 from medvqa.device import mixed_precision
-from medvqa.field import View, view_of
-from medvqa.findings import CERTAIN, DISC_TO_FOVEA_DD, TYPICAL_DD_VIEW_PX, VIEW_PER_MAP, Findings, Point, distances_from
+from medvqa.field import VIEW_PX, View, view_of
+from medvqa.findings import (
+    CERTAIN,
+    DISC_TO_FOVEA_DD,
+    MAP_PX,
+    TYPICAL_DD_VIEW_PX,
+    VIEW_PER_MAP,
+    Findings,
+    Point,
+    distances_from,
+)
 from medvqa.grounded_reading import GroundedReading
 from medvqa.model import Model
 from medvqa.models.answerability import AnswerabilityHead
 from medvqa.models.language import QuestionNetwork, queries_of
-from medvqa.models.lesions import CHANNELS, LesionNetwork
+from medvqa.models.lesions import CHANNELS, SIDE_MULTIPLE, LesionNetwork
 from medvqa.models.overview import FEATURES, OverviewNetwork, locate, overview_input
+from medvqa.models.swin import fold_batch_norms
 from medvqa.photo import Photo
 from medvqa.quality import Quality, flaw_of, quality_of
 from medvqa.question import LESIONS, Finding, Query
@@ -29,8 +39,9 @@ from medvqa.rules import Calibration
 IMAGE_FEATURES = FEATURES + 4
 REMEMBERED_QUESTIONS = 512
 LIT_LEVEL = 5
-PEAKS = 2
-RETINOPATHY_LOGITS = (-1.0, 3.0)
+CLEAR_LOGIT = 2.0
+EXTENSIVE_CELLS = 80  # about 2% of the disc's area
+SUPPORT_LOGITS = (-1.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,7 @@ class Thresholds:
 
     lesions: dict[str, tuple[float, float]]  # by finding: the logit of a lesion, and that which the photo must reach
     calibrations: dict[str, Calibration]
-    retinopathy_weight: float
+    support_weight: float
     quality: Quality
     fundus: float  # logit
     landmark: float  # probability
@@ -83,14 +94,13 @@ class GroundedModel(Model):
         self.overview = OverviewNetwork(config["overview_depths"])
         self.questions = QuestionNetwork(config["electra"], checkpoint.vocabulary)
         self.answerability = AnswerabilityHead(IMAGE_FEATURES, self.questions.width)
-        for name, network in self.networks_by_file().items():
+        image = nn.ModuleDict({"lesions": self.lesions, "overview": self.overview})
+        for name, network in {"image": image, "text": self.questions, "answerability": self.answerability}.items():
             network.load_state_dict(checkpoint.weights[name])
             network.to(device).eval().requires_grad_(False)
+        fold_batch_norms(image)
+        image.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.meaning_of = lru_cache(REMEMBERED_QUESTIONS)(self._meaning_of)
-
-    def networks_by_file(self) -> dict[str, nn.Module]:
-        image = nn.ModuleDict({"lesions": self.lesions, "overview": self.overview})
-        return {"image": image, "text": self.questions, "answerability": self.answerability}
 
     def _read(self, photo: Photo) -> GroundedReading:
         view = view_of(photo)
@@ -111,8 +121,16 @@ class GroundedModel(Model):
 
     @torch.inference_mode()
     def lesion_logits(self, contrast: Contrast) -> np.ndarray:
-        with mixed_precision(self.device):
-            return self.lesions(self._batch_of(contrast.pixels))[0].float().contiguous().cpu().numpy()
+        """Many cameras cut the field off above and below. The black there is skipped."""
+        logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
+        lit = np.flatnonzero(contrast.pixels[:, ::8, 1].any(axis=1))
+        if len(lit):
+            height = -(-(lit[-1] + 2 - lit[0]) // SIDE_MULTIPLE) * SIDE_MULTIPLE
+            top = max(0, min(lit[0], VIEW_PX - height)) // 2 * 2
+            with mixed_precision(self.device):
+                found = self.lesions(self._batch_of(contrast.pixels[top : top + height]))[0]
+            logits[:, top // 2 : (top + height) // 2] = found.float().cpu().numpy()
+        return logits
 
     def scan(self, view: View) -> Scan:
         """All that the networks make of a view, for setting and measuring thresholds."""
@@ -150,42 +168,42 @@ def findings_of(scan: Scan, thresholds: Thresholds) -> Findings:
     glance = scan.glance
     retina = glance.view.retina[::2, ::2] & (cv2.blur(glance.view.pixels[::2, ::2, 0], (5, 5)) > LIT_LEVEL)
     margins = {}
-    in_photo = photo_logits(scan.logits, retina, thresholds.retinopathy_weight)
+    in_photo = photo_logits(scan.logits, retina, thresholds.support_weight)
     for name, (lesion, photo) in thresholds.lesions.items():
         logits = np.where(retina, scan.logits[CHANNELS.index(Finding(name))], np.float32(-CERTAIN))
         # Faint spots count only in a photo that also has a clear one.
         margins[Finding(name)] = np.minimum(logits - np.float32(lesion), np.float32(in_photo[Finding(name)] - photo))
     disc, fovea = (point if sure >= thresholds.landmark else None for point, sure in (glance.disc, glance.fovea))
-    diameter: float = TYPICAL_DD_VIEW_PX
-    if disc:
-        disc, diameter = _outlined_disc(disc, scan.logits[CHANNELS.index(Finding.DISC)])
-    if disc and fovea:
-        diameter = max(math.dist(disc, fovea) / DISC_TO_FOVEA_DD, TYPICAL_DD_VIEW_PX / 2)
+    diameter = _disc_diameter(disc, fovea, scan.logits[CHANNELS.index(Finding.DISC)])
     return Findings(margins, retina, disc, fovea, diameter)
 
 
-def photo_logits(logits: np.ndarray, retina: np.ndarray, retinopathy_weight: float) -> dict[Finding, float]:
-    """The evidence that a photo has each lesion at all: its strongest spots, and the signs of retinopathy.
+def photo_logits(logits: np.ndarray, retina: np.ndarray, support_weight: float) -> dict[Finding, float]:
+    """The evidence that a photo has each lesion at all: its two strongest spots, and what supports them.
 
     Exudates leak from damaged vessels, so a lone yellow dot in an eye with no red lesion is likelier a druse or dust.
-    The signs are capped, so that they settle only doubtful cases.
+    Red lesions support it, and so does an area that a few drusen wouldn't cover. Support is capped, so it settles
+    only doubtful cases.
     """
-    peaks = {finding: _strongest_peaks(logits[CHANNELS.index(finding)], retina) for finding in LESIONS}
+    maps = {finding: logits[CHANNELS.index(finding)] for finding in LESIONS}
+    peaks = {finding: _strongest_spots(found, retina) for finding, found in maps.items()}
     red = (peaks[Finding.HAEMORRHAGES] + peaks[Finding.MICROANEURYSMS]) / 2
-    signs = retinopathy_weight * float(np.clip(red, *RETINOPATHY_LOGITS))
-    return {finding: peak + signs for finding, peak in peaks.items()}
+    evidence = {}
+    for finding, found in maps.items():
+        extent = 4 * (np.count_nonzero(retina & (found > CLEAR_LOGIT)) / EXTENSIVE_CELLS - 1)
+        evidence[finding] = peaks[finding] + support_weight * float(np.clip(np.maximum(red, extent), *SUPPORT_LOGITS))
+    return evidence
 
 
-def _strongest_peaks(logits: np.ndarray, retina: np.ndarray) -> float:
+def _strongest_spots(logits: np.ndarray, retina: np.ndarray) -> float:
     peaks = logits[retina & (logits == cv2.dilate(logits, np.ones((7, 7), np.uint8)))]
-    return float(np.sort(peaks)[-PEAKS:].mean()) if len(peaks) else -CERTAIN
+    return float(np.sort(peaks)[-2:].mean()) if len(peaks) else -CERTAIN
 
 
-def _outlined_disc(rough: Point, logits: np.ndarray) -> tuple[Point, float]:
-    """The centre and diameter of the disc that the lesion network outlines around the overview's estimate."""
-    outline = cv2.moments(((logits > 0) & (distances_from(rough) < TYPICAL_DD_VIEW_PX)).astype(np.uint8))
-    diameter = 2 * VIEW_PER_MAP * math.sqrt(outline["m00"] / math.pi)
-    if diameter < 0.6 * TYPICAL_DD_VIEW_PX:
-        return rough, TYPICAL_DD_VIEW_PX
-    x, y = ((outline[moment] / outline["m00"] + 0.5) * VIEW_PER_MAP for moment in ("m10", "m01"))
-    return ((x + rough[0]) / 2, (y + rough[1]) / 2), diameter
+def _disc_diameter(disc: Point | None, fovea: Point | None, disc_logits: np.ndarray) -> float:
+    """From the distance between the landmarks, which varies less between eyes than the disc does; else its outline."""
+    if disc is None:
+        return TYPICAL_DD_VIEW_PX
+    cells = np.count_nonzero((disc_logits > 0) & (distances_from(disc) < TYPICAL_DD_VIEW_PX))
+    diameter = math.dist(disc, fovea) / DISC_TO_FOVEA_DD if fovea else 2 * VIEW_PER_MAP * math.sqrt(cells / math.pi)
+    return max(diameter, TYPICAL_DD_VIEW_PX / 2)

@@ -7,6 +7,7 @@ from medvqa.models.swin import STAGE_WIDTHS, SwinPyramid, channels_first, conv_b
 from medvqa.question import LESIONS, Finding
 
 CHANNELS = (*LESIONS, Finding.DISC)
+SIDE_MULTIPLE = 32
 RARE_LOGIT = -5.0  # nearly every pixel is background
 
 
@@ -28,8 +29,8 @@ class LesionNetwork(nn.Module):
         self.head.bias.data.fill_(RARE_LOGIT)  # type: ignore[union-attr]
 
     def forward(self, contrast: Tensor) -> Tensor:
-        """(N, H, W, 3) contrast, sides a multiple of 32, to (N, CHANNELS, H/2, W/2) logits."""
-        image = channels_first(contrast / (1 + contrast.abs() / 5))
+        """(N, H, W, 3) contrast, sides a SIDE_MULTIPLE, to (N, CHANNELS, H/2, W/2) logits."""
+        image = channels_first(contrast / contrast.abs().div_(5).add_(1))
         fine = self.fine(image)
         medium = self.medium(fine)
         tokens = self.swin.patch_embed(F.avg_pool2d(image, 2)) + self.to_tokens(medium).permute(0, 2, 3, 1)

@@ -54,11 +54,11 @@ def overview_input(pixels: np.ndarray, retina: np.ndarray) -> np.ndarray:
 
 
 def locate(heat: np.ndarray) -> tuple[tuple[float, float], float]:
-    """From one landmark's logits: its (x, y) in view pixels, and the probability that it is there."""
+    """From one landmark's logits: its (x, y) in view pixels, and the odds of that against its absence, from 0 to 1."""
     odds = np.exp(heat - heat.max())
     cells = (odds[:-1] / odds.sum()).reshape(HEAT_PX, HEAT_PX) + 1e-20
     peak_y, peak_x = np.unravel_index(cv2.blur(cells, (3, 3)).argmax(), cells.shape)
     y, x = np.indices(cells.shape)
     near = cells * (np.hypot(x - peak_x, y - peak_y) <= PEAK_RADIUS_CELLS)
     centre = [float((np.average(axis, weights=near) + 0.5) * VIEW_PX / HEAT_PX) for axis in (x, y)]
-    return (centre[0], centre[1]), float(near.sum())
+    return (centre[0], centre[1]), float(near.sum() / (near.sum() + odds[-1] / odds.sum()))

@@ -4,6 +4,7 @@ import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
 
 PRETRAINED = "swin_tiny_patch4_window7_224.ms_in1k"
 STAGE_WIDTHS = (96, 192, 384)
@@ -43,6 +44,17 @@ def doubled(features: Tensor) -> Tensor:
 def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    """Merge each `conv_block`'s normalisation into its convolution. The network can then only be evaluated."""
+    for block in list(network.modules()):
+        if (
+            isinstance(block, nn.Sequential)
+            and isinstance(block[0], nn.Conv2d)
+            and isinstance(block[1], nn.BatchNorm2d)
+        ):
+            block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
 
 
 def channels_first(images: Tensor) -> Tensor:

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import medvqa
+from medvqa.startup import lasting_objects
+
 LOOPBACK = "127.0.0.1"
 
 
@@ -20,13 +23,15 @@ def serve(
         _start_on_zero_gpu()
         device = "cpu"
 
-    import medvqa
-    from medvqa.cases import load_cases
-    from medvqa.ui.server import build_server, launch
-
     host = host or ("0.0.0.0" if on_space else LOOPBACK)
-    teaching = load_cases(cases)
-    server = build_server(medvqa.load(model_path, device), teaching, host=host, password=password, on_space=on_space)
+    with lasting_objects():
+        from medvqa.cases import load_cases
+        from medvqa.ui.server import build_server, launch
+
+        teaching = load_cases(cases)
+        server = build_server(
+            medvqa.load(model_path, device), teaching, host=host, password=password, on_space=on_space
+        )
     print(f"medvqa is at {launch(server, host, port)} (Ctrl+C stops it)", flush=True)
     server.get_blocks().block_thread()
 

@@ -122,7 +122,8 @@ class GroundedRecipe(Recipe):
 
     def train(self, folder: Path, out: Path, command: str) -> None:
         soups = {stage: self.train_stage(stage, folder) for stage in SCHEDULES}
-        model = self._uncalibrated(soups)
+        draft = self._uncalibrated(soups)
+        model = GroundedModel(draft, PartialState().device)
         with torch.no_grad():
             model.thresholds, accuracies = self._thresholds(model)
         soups["answerability"] = self._train_head(model, folder / "answerability")
@@ -134,12 +135,12 @@ class GroundedRecipe(Recipe):
             "region_balanced_accuracy": accuracies,
             "training_files": self._training_files(),
         }
-        weights = {name: half_precision(network.state_dict()) for name, network in model.networks_by_file().items()}
+        weights = {**draft.weights, "answerability": half_precision(soups["answerability"].weights)}
         if PartialState().is_main_process:
             save_checkpoint(Checkpoint(as_json(description), weights, self.vocabulary), out)
             log.info("wrote %s", out)
 
-    def _uncalibrated(self, soups: dict[str, Soup]) -> GroundedModel:
+    def _uncalibrated(self, soups: dict[str, Soup]) -> Checkpoint:
         """At the precision of the checkpoint, so that thresholds are set on the weights that ship."""
         image = {
             f"{stage}.{name}": value
@@ -150,10 +151,7 @@ class GroundedRecipe(Recipe):
         head = AnswerabilityHead(IMAGE_FEATURES, self.config["electra"]["hidden_size"])
         weights = {"image": image, "text": soups["questions"].weights, "answerability": head.state_dict()}
         description = {"recipe": "grounded", "config": self.config, "thresholds": asdict(UNSET)}
-        checkpoint = Checkpoint(
-            description, {name: half_precision(part) for name, part in weights.items()}, self.vocabulary
-        )
-        return GroundedModel(checkpoint, PartialState().device)
+        return Checkpoint(description, {name: half_precision(part) for name, part in weights.items()}, self.vocabulary)
 
     def _thresholds(self, model: GroundedModel) -> tuple[Thresholds, dict[str, float]]:
         log.info("setting the thresholds")

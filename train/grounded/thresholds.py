@@ -20,12 +20,14 @@ from train.protocol import RADII_DD
 
 log = logging.getLogger(__name__)
 
-CIRCLES_PER_PHOTO = 150
+CIRCLES_PER_PHOTO = 600
 MIN_BALANCED_ACCURACY = 0.85  # on regions, for a lesion other than hard exudates to be answered
 CANDIDATES = np.arange(-8, 12, 0.05)
-RETINOPATHY_WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
+SUPPORT_WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
+REGION_SPECIFICITY = 0.9
+LOWEST_LESION_LOGIT = -1.0  # under this, outlines spread far beyond the lesions
 SMOOTHING_LOGITS = 0.5  # so that a threshold lands mid-gap instead of next to one photo
-QUALITY_ALLOWANCE = Quality(light=0.6, contrast=0.9, sharpness=0.92)  # for cameras unlike those seen
+QUALITY_ALLOWANCE = Quality(light=0.45, contrast=0.75, sharpness=0.92)  # for cameras unlike those seen
 WRONG_QUESTION_COST = 3  # answering another question, against declining a good one
 Scans = dict[Sample, Scan]
 
@@ -44,6 +46,10 @@ class Trials:
     def auc(self) -> float:
         return float(roc_auc_score(self.truths, self.logits))
 
+    def threshold_at(self, specificity: float) -> float:
+        """Steadier than the best balanced accuracy, which is nearly flat over several logits for regions."""
+        return round(float(np.quantile(self.logits[~self.truths], specificity)), 2)
+
     def best_threshold(self) -> float:
         """The one with the best smoothed balanced accuracy."""
         said_yes = expit((self.logits - CANDIDATES[:, None]) / SMOOTHING_LOGITS)
@@ -56,11 +62,11 @@ def with_lesion_thresholds(thresholds: Thresholds, scans: Scans) -> tuple[Thresh
     levels: dict[str, tuple[float, float]] = {}
     accuracies: dict[str, float] = {}
     calibrations: dict[str, Calibration] = {}
-    weight = max(RETINOPATHY_WEIGHTS, key=lambda weight: _gate_trials(Finding.HARD_EXUDATES, scans, weight).auc())
-    thresholds = replace(thresholds, retinopathy_weight=weight)
+    weight = max(SUPPORT_WEIGHTS, key=lambda weight: _gate_trials(Finding.HARD_EXUDATES, scans, weight).auc())
+    thresholds = replace(thresholds, support_weight=weight)
     for finding in LESIONS:
         maps = {sample: scan.logits[CHANNELS.index(finding)] for sample, scan in scans.items()}
-        lesion = _region_trials(finding, maps).best_threshold()
+        lesion = max(LOWEST_LESION_LOGIT, _region_trials(finding, maps).threshold_at(REGION_SPECIFICITY))
         levels[finding] = lesion, _gate_trials(finding, scans, weight).best_threshold()
         trial = replace(thresholds, lesions={finding: levels[finding]})
         margins = {sample: findings_of(scan, trial).margin(finding) for sample, scan in scans.items()}
@@ -91,7 +97,7 @@ def question_threshold(found: list[tuple[Query, float]], meant: list[Query]) -> 
     answered = np.array([query.is_answerable for query, _ in found])
     right = np.array([same_meaning(query, truth) for (query, _), truth in zip(found, meant, strict=True)])
     gain = answered * np.where(right, 1, -WRONG_QUESTION_COST)
-    candidates = np.arange(0.3, 0.9, 0.01)
+    candidates = np.arange(0.5, 0.9, 0.01)  # never a reading that is likelier wrong than right
     return round(float(candidates[(expit((certainty - candidates[:, None]) / 0.05) @ gain).argmax()]), 2)
 
 
@@ -121,9 +127,9 @@ def _photo_trials(finding: Finding, strengths: dict[Sample, float]) -> Trials:
     return Trials(*map(np.array, zip(*trials, strict=True)))
 
 
-def _gate_trials(finding: Finding, scans: Scans, retinopathy_weight: float) -> Trials:
+def _gate_trials(finding: Finding, scans: Scans, support_weight: float) -> Trials:
     strengths = {
-        s: photo_logits(scan.logits, s.view.retina[::2, ::2], retinopathy_weight)[finding] for s, scan in scans.items()
+        s: photo_logits(scan.logits, s.view.retina[::2, ::2], support_weight)[finding] for s, scan in scans.items()
     }
     return _photo_trials(finding, strengths)
 
