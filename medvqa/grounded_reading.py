@@ -8,7 +8,7 @@ from medvqa.errors import MedVQAError
 from medvqa.findings import Correction
 from medvqa.places import area_of, words_for
 from medvqa.quality import Flaw
-from medvqa.question import LESIONS, Form, Place, Query
+from medvqa.question import LESIONS, Finding, Form, Place, Query
 from medvqa.reading import Reading, no_region_chosen
 from medvqa.region import Region
 from medvqa.rules import Calibration, Rules, Verdict
@@ -64,6 +64,8 @@ class GroundedReading(Reading):
 def _refusal(query: Query) -> str | None:
     if query.place is Place.UNKNOWN:
         return UNKNOWN_PLACE
+    if query == Query(Form.ABSENCE, Finding.FOVEA, Place.UNSTATED):  # "Is the fovea spared?" doesn't say of what
+        return UNSURE
     if query.finding and query.finding not in LESIONS and query.form not in ABOUT_LANDMARKS:
         return REFUSALS[Form.OTHER_DISEASE]
     return REFUSALS.get(query.form)

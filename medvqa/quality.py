@@ -24,7 +24,9 @@ class Flaw(StrEnum):
         "Upload a colour photograph of the retina."
     )
     SMALL = f"The retina is under {MIN_FIELD_PX} pixels wide, too small to show exudates. Upload the original file."
-    DARK = "The photo is too dark to rule exudates out. Retake it with more flash or a wider pupil."
+    DARK = (
+        "The picture is too dark to rule exudates out. If it is a colour fundus photograph, retake it with more light."
+    )
     WASHED_OUT = "The photo is too washed out to rule exudates out. Retake it with less flash, through a clean lens."
     BLURRED = "The photo is too blurred to rule exudates out. Refocus on the vessels and retake it."
 

@@ -89,6 +89,7 @@ def test_edema_is_never_denied(readings):
         "Are there exudates and what is the grade?",
         "Are there exudates along the arcades?",
         "What are hard exudates?",
+        "Is the fovea spared?",
         "asdf qwer zxcv",
         "黄斑に白斑はありますか",
     ],

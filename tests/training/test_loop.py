@@ -89,7 +89,7 @@ def test_two_processes_train_the_model_that_accumulating_does(paper_options, tmp
     options = ["paper", *paper_options, "--epochs", "2", "--learning-rate", "1e-3", "--run"]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     environment = {**os.environ, "ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    command = [*launch, f"--master-port={free_port}", "-m", "train", *options, str(tmp_path / "two")]
+    command = [*launch, f"--master-port={free_port}", "-m", "--", "train", *options, str(tmp_path / "two")]
     subprocess.run(command, env=environment, check=True, timeout=300)
     train(*options, tmp_path / "one", "--accumulate", 2)
     assert read_json(tmp_path / "two/run.json")["settings"]["processes"] == 2

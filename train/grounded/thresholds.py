@@ -97,7 +97,8 @@ def question_threshold(found: list[tuple[Query, float]], meant: list[Query]) -> 
     answered = np.array([query.is_answerable for query, _ in found])
     right = np.array([same_meaning(query, truth) for (query, _), truth in zip(found, meant, strict=True)])
     gain = answered * np.where(right, 1, -WRONG_QUESTION_COST)
-    candidates = np.arange(0.5, 0.9, 0.01)  # never a reading that is likelier wrong than right
+    # No lower than where a calibrated certainty breaks even: validation has too few mistakes to show that it is safe.
+    candidates = np.arange(WRONG_QUESTION_COST / (1 + WRONG_QUESTION_COST), 0.95, 0.01)
     return round(float(candidates[(expit((certainty - candidates[:, None]) / 0.05) @ gain).argmax()]), 2)
 
 
