@@ -10,16 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.running import Visitor, run_medvqa, serving
+from medvqa.wording import SUGGESTIONS
 
 VISITORS = 30
 FURTHER_PHOTOS = 300
 QUESTIONS = (
-    "Are there hard exudates in this region?",
-    "Any exudates in the macula?",
-    "Why this grade?",
-    "Where are the exudates?",
-    "How many exudates are there?",
-    "Which eye is this?",
+    *SUGGESTIONS,
     "Is the fovea free of exudates?",
     "How far is the nearest exudate from the fovea?",
     "Is the optic disc in this region?",

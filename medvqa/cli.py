@@ -97,12 +97,15 @@ def _load(args: argparse.Namespace) -> "Model":
 
 def _ask(args: argparse.Namespace) -> int:
     from medvqa.photo import open_photo
+    from medvqa.reading import checked_question
+    from medvqa.region import as_region
 
     if args.overlay:
         _check_overlay(args.overlay, inputs=[args.photo, *([Path(args.region)] if args.region else [])])
-    photo = open_photo(args.photo)  # before the model, which takes seconds to load
+    # Before the model, which takes seconds to load.
+    question, region, photo = checked_question(args.question), as_region(args.region), open_photo(args.photo)
     reading = _load(args).read(photo)
-    answer = reading.ask(args.question, args.region)
+    answer = reading.ask(question, region)
     if args.overlay:
         from medvqa.overlay import draw_overlay
 

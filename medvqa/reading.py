@@ -26,17 +26,20 @@ class Reading(ABC):
 
         A place named in the question wins over `region`. Input that can't be used raises MedVQAError.
         """
-        if len(question) > MAX_QUESTION_CHARACTERS:
-            raise MedVQAError(
-                f"The question has {len(question)} characters, and the limit is {MAX_QUESTION_CHARACTERS}."
-            )
-        printable = "".join(character for character in " ".join(question.split()) if character.isprintable()).strip()
-        if not printable:
-            raise MedVQAError("The question is empty.")
-        return self._answer(printable, as_region(region))
+        return self._answer(checked_question(question), as_region(region))
 
     @abstractmethod
     def _answer(self, question: str, region: Region | None) -> Answer: ...
+
+
+def checked_question(question: str) -> str:
+    """The question on one line, without invisible characters."""
+    if len(question) > MAX_QUESTION_CHARACTERS:
+        raise MedVQAError(f"The question has {len(question)} characters, and the limit is {MAX_QUESTION_CHARACTERS}.")
+    printable = "".join(character for character in " ".join(question.split()) if character.isprintable()).strip()
+    if not printable:
+        raise MedVQAError("The question is empty.")
+    return printable
 
 
 def no_region_chosen() -> MedVQAError:

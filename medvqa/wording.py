@@ -24,6 +24,14 @@ CAN_ASK = (
     "the macula, a quadrant or a chosen region; how many, how large, where and how far from the fovea they are; "
     "whether a region holds the optic disc; and which eye this is."
 )
+SUGGESTIONS = (
+    "Are there hard exudates in this region?",
+    "Any exudates in the macula?",
+    "Why this grade?",
+    "Where are the exudates?",
+    "How many exudates are there?",
+    "Which eye is this?",
+)
 UNSURE = "The question wasn't understood well enough to answer."
 UNKNOWN_PLACE = "That place has no definition here, so pick it as a region and ask about “this region”."
 REFUSALS = {

@@ -25,18 +25,11 @@ from medvqa.ui.lanes import Busy, Lane
 from medvqa.ui.render import STATIC, render
 from medvqa.ui.report import LIMITS
 from medvqa.ui.visits import IDLE_MINUTES, Visits
+from medvqa.wording import SUGGESTIONS
 
 MAX_WAITING_PHOTOS = 64
 MAX_WAITING_QUESTIONS = 256
 SWEEP_SECONDS = 10
-SUGGESTIONS = (
-    "Are there hard exudates in this region?",
-    "Any exudates in the macula?",
-    "Why this grade?",
-    "Where are the exudates?",
-    "How many exudates are there?",
-    "Which eye is this?",
-)
 
 
 def build_server(
