@@ -106,9 +106,10 @@ class Consultation:
 
     @property
     def layers(self) -> list[Layer]:
-        """The shown answer's evidence; with the grade, the chosen region too."""
+        """The shown answer's evidence; with the grade, or where there is no evidence, the chosen region."""
         layers = layers_of(self.reading, self.shown)
-        if self.shown_index is None and (cells := self._region_cells()) is not None:
+        region = self.region if self.shown_index is None else self.history[self.shown_index].region
+        if (self.shown_index is None or not self.reading.findings) and (cells := self._cells_of(region)) is not None:
             layers.insert(0, Layer("region", "Chosen region", outlines_of(cells)))
         return layers
 
@@ -116,8 +117,8 @@ class Consultation:
     def region_words(self) -> str:
         return words_for(self.region or Place.WHOLE)
 
-    def _region_cells(self) -> np.ndarray | None:
-        reading, region = self.reading, self.region
+    def _cells_of(self, region: Region | None) -> np.ndarray | None:
+        reading = self.reading
         if isinstance(region, Circle | Mask):
             return drawn_cells(region, reading.view.frame, reading.photo_size)
         if region is None or region is Place.WHOLE or reading.findings is None:

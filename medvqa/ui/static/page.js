@@ -28,6 +28,7 @@ async function openPhoto({ file, index }) {
   ask.clear("Reading the photo…");
   source = { file, index };
   byId("case_label").value = "";
+  if (byId("more_examples")) byId("more_examples").value = index ?? "";
   regionChanged("whole");
   chooseTool("circle");
   enableControls(true);

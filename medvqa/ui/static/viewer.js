@@ -54,6 +54,8 @@ export class Viewer {
     this.root.classList.add("empty");
     this.root.querySelector(".placeholder").textContent = message;
     this.#hidden.clear();
+    this.root.classList.remove("red-free");
+    this.root.querySelector("[data-view=red-free]").ariaPressed = false;
     this.#look(1, this.centre);
   }
 
