@@ -32,7 +32,7 @@ from train.items import read_items
 
 PHOTOS = 9
 BASELINE_SAMPLE = 25  # the baseline answers every 25th question of the table, and its time is scaled up
-WIDTHS = {"1 MP": 1230, "12 MP": 4288, "50 MP": 8680}
+WIDTHS = {"1 MP": 1230, "12 MP": 4288, "50 MP": 8660}
 Row = tuple[str, ...]
 
 
