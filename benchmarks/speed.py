@@ -22,7 +22,7 @@ import medvqa
 from benchmarks.baseline import Baseline
 from benchmarks.classroom import QUESTIONS
 from benchmarks.running import Visitor, run_medvqa, serving
-from medvqa.device import has_bf16
+from medvqa.device import answering_dtype
 from medvqa.model import Model
 from medvqa.overlay import draw_overlay
 from medvqa.photo import open_photo
@@ -149,8 +149,9 @@ def main() -> None:
     photos = sorted(args.data.glob("idrid/A*/1*/b*/*.jpg"))[:PHOTOS]
     model = medvqa.load(device=args.device)
     baseline = Baseline().to(model.device).eval()
-    precision = "bf16" if has_bf16(model.device) else "fp32"
-    print(f"{model.device}, {torch.get_num_threads()} threads, {precision}, torch {torch.__version__}\n")
+    print(
+        model.device, answering_dtype(model.device), f"{torch.get_num_threads()} threads, torch {torch.__version__}\n"
+    )
     with tempfile.TemporaryDirectory() as folder:
         rows = list(in_python(model, baseline, photos))
         rows += on_the_command_line(

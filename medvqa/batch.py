@@ -7,7 +7,6 @@ import io
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from medvqa.errors import MedVQAError
-from medvqa.photo import Photo, PhotoSource, open_photo
+from medvqa.photo import PhotoSource
 from medvqa.reading import GRADE_QUESTION, Reading
 from medvqa.region import parse_region
 from medvqa.tables import Row, Table, csv_file, csv_lines, read_table
@@ -244,32 +243,15 @@ def _answer_by_photo(model: Model, batch: Batch, pending: Sequence[int]) -> Iter
     rows_of: dict[Path | Result, list[int]] = defaultdict(list)
     for index in pending:
         rows_of[batch.tasks[index].photo].append(index)
-    for indices, photo in zip(rows_of.values(), _decode_ahead(list(rows_of)), strict=True):
-        try:
-            reading = photo if isinstance(photo, Result) else model.read(photo)
-        except MedVQAError as error:
-            reading = Result.failed(error)
+    readings = model.read_each([photo for photo in rows_of if isinstance(photo, Path)])
+    for photo, indices in rows_of.items():
+        reading = next(readings) if isinstance(photo, Path) else photo
+        if isinstance(reading, MedVQAError):
+            reading = Result.failed(reading)
         if isinstance(reading, Result):
             yield dict.fromkeys(indices, reading)
         else:
             yield {index: _ask(reading, batch.tasks[index], batch.folder) for index in indices}
-
-
-def _decode_ahead(paths: Sequence[Path | Result]) -> Iterator[Photo | Result]:
-    """Decode each photo while the caller works on the one before."""
-    with ThreadPoolExecutor(1) as decoder:
-        upcoming = decoder.submit(_decode, paths[0])
-        for path in paths[1:]:
-            current, upcoming = upcoming, decoder.submit(_decode, path)
-            yield current.result()
-        yield upcoming.result()
-
-
-def _decode(path: Path | Result) -> Photo | Result:
-    try:
-        return path if isinstance(path, Result) else open_photo(path)
-    except MedVQAError as error:
-        return Result.failed(error)
 
 
 def _ask(reading: Reading, task: Task, folder: Path) -> Result:

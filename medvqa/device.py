@@ -1,6 +1,7 @@
 """Choosing the device and the precision."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -38,5 +39,14 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def answering_dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if has_bf16(device) and os.environ.get("MEDVQA_FP32") != "1" else torch.float32
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=answering_dtype(device) is torch.bfloat16)
+
+
+def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    """From pinned memory, a copy to a GPU doesn't wait for the work before it."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

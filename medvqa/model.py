@@ -2,6 +2,9 @@
 
 import importlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from medvqa.errors import MedVQAError
 from medvqa.photo import Photo, PhotoSource, open_photo
 from medvqa.reading import Reading
 
+GPU_BATCH = 8
 RECIPES = {"grounded": "GroundedModel", "paper": "PaperModel"}  # each in the module of its name
 
 
@@ -24,6 +28,7 @@ class Model(ABC):
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.description: dict[str, Any] = checkpoint.description
         self.device = device
+        self.photos_at_once = GPU_BATCH if device.type == "cuda" else 1
         keep_freed_memory()
 
     @property
@@ -33,14 +38,41 @@ class Model(ABC):
 
     def read(self, source: PhotoSource) -> Reading:
         """Look at a photo once: a path, a file's bytes, a Pillow image or an RGB array."""
-        photo = open_photo(source)
+        return self._read_within_memory([self._prepare(open_photo(source))])[0]
+
+    def read_each(self, sources: Sequence[PhotoSource]) -> Iterator[Reading | MedVQAError]:
+        """Each photo's reading or error, in order. The next photos are decoded while the networks work."""
+        size = self.photos_at_once
+        with ThreadPoolExecutor(size) as pool:
+            upcoming = pool.map(self._prepared_or_error, sources[:size])
+            for start in range(size, len(sources) + size, size):
+                group, upcoming = list(upcoming), pool.map(self._prepared_or_error, sources[start : start + size])
+                usable = [one for one in group if not isinstance(one, MedVQAError)]
+                readings: Iterator[Reading | MedVQAError]
+                try:
+                    readings = iter(self._read_within_memory(usable) if usable else [])
+                except MedVQAError as error:
+                    readings = repeat(error)
+                yield from (one if isinstance(one, MedVQAError) else next(readings) for one in group)
+
+    def _prepared_or_error(self, source: PhotoSource) -> Any:
         try:
-            return self._read(photo)
+            return self._prepare(open_photo(source))
+        except MedVQAError as error:
+            return MedVQAError(str(error))  # without the traceback, which holds the file's bytes
+
+    def _read_within_memory(self, prepared: Sequence[Any]) -> Sequence[Reading]:
+        try:
+            return self._read(prepared)
         except torch.OutOfMemoryError as error:
             raise MedVQAError("The GPU ran out of memory, so try again or use the CPU.") from error
 
     @abstractmethod
-    def _read(self, photo: Photo) -> Reading: ...
+    def _prepare(self, photo: Photo) -> Any:
+        """The part of reading that needs no network."""
+
+    @abstractmethod
+    def _read(self, prepared: Sequence[Any]) -> Sequence[Reading]: ...
 
 
 def load_model(path: str | Path | None, device: str) -> Model:

@@ -18,7 +18,7 @@ from PIL import Image
 import medvqa
 from medvqa.batch import grade_photo, grades_csv
 from medvqa.cli import main
-from medvqa.photo import open_photo
+from medvqa.model import Model
 from tests.photos import retina, saved
 
 UNGRADABLE = 9
@@ -48,13 +48,18 @@ class FakeReading:
         return FakeAnswer("answered", str(self.grade), 0.9, 1.0, f"{question} {'here' if region else 'anywhere'}")
 
 
-class FakeModel:
+class FakeModel(Model):
+    photos_at_once = 1
+
     def __init__(self):
         self.grades_read, self.interrupt_at = [], None
         self.photos, self.most_photos_alive = weakref.WeakSet(), 0
 
-    def read(self, source):
-        photo = open_photo(source)
+    def _prepare(self, photo):
+        return photo
+
+    def _read(self, prepared):
+        [photo] = prepared
         grade = int(photo.pixels[0, 0, 0])
         if grade == self.interrupt_at:
             self.on_disk = Path("out.csv").read_bytes()
@@ -62,7 +67,7 @@ class FakeModel:
         self.grades_read.append(grade)
         self.photos.add(photo)
         self.most_photos_alive = max(self.most_photos_alive, len(self.photos))
-        return FakeReading(grade)
+        return [FakeReading(grade)]
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast, reduce, send_to_device
+from accelerate.utils import broadcast, reduce
 from torch import Tensor, nn
 
-from medvqa.device import has_bf16, keep_freed_memory
+from medvqa.device import has_bf16, keep_freed_memory, sent_to
 from medvqa.errors import MedVQAError
 from train.files import Weights, replacing, write_json, write_weights
 from train.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
@@ -182,7 +182,8 @@ def _step(
         rng = np.random.default_rng([schedule.seed, index])
         torch.manual_seed(rng.integers(2**31))  # dropout repeats after a resume
         with accelerator.accumulate(network):
-            loss = task.loss(network, send_to_device(task.batch(index, rng), accelerator.device, non_blocking=True))
+            batch = {name: sent_to(accelerator.device, part) for name, part in task.batch(index, rng).items()}
+            loss = task.loss(network, batch)
             accelerator.backward(loss)
             if accelerator.sync_gradients and schedule.max_gradient_norm:
                 accelerator.clip_grad_norm_(network.parameters(), schedule.max_gradient_norm)

@@ -18,7 +18,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenize
 
 from medvqa.checkpoint import Checkpoint, save_checkpoint
 from medvqa.models.answerability import AnswerabilityHead
-from medvqa.models.paper import squashed
+from medvqa.models.paper import normalised, squashed
 from medvqa.photo import open_photo
 from train.defaults import BERT, VIT
 from train.files import as_json
@@ -42,10 +42,8 @@ class VtTransformer(nn.Module):
         self.image, self.text, self.tokenizer, self.config = image, text, tokenizer, config
         self.tokenizer.enable_padding()
         self.tokenizer.enable_truncation(64)
-        for encoder in (
-            image,
-            text,
-        ):  # [CLS] is used as it is, and an unused layer stalls training in several processes
+        # [CLS] is used as it is, and an unused layer stalls training in several processes.
+        for encoder in (image, text):
             if any(True for _ in getattr(encoder, "pooler", nn.Identity()).parameters()):
                 encoder.pooler = None  # type: ignore[assignment]
         with torch.no_grad():
@@ -59,8 +57,7 @@ class VtTransformer(nn.Module):
 
     def image_features(self, pictures: Tensor) -> Tensor:
         """From (N, side, side, 3) uint8: a transformer's [CLS] vector, or a convolutional network's pooled one."""
-        pixels = pictures / 255
-        pixels = (pixels - pixels.new_tensor(self.config["mean"])) / pixels.new_tensor(self.config["std"])
+        pixels = normalised(pictures, self.config["mean"], self.config["std"])
         output = self.image(pixels.permute(0, 3, 1, 2))
         return output.last_hidden_state[:, 0] if output.last_hidden_state.ndim == 3 else output.pooler_output.flatten(1)
 

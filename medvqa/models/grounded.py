@@ -1,6 +1,7 @@
 """The shipped model: Swin finds lesions and landmarks once a photo, and ELECTRA reads each question."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -11,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from medvqa.checkpoint import Checkpoint
-from medvqa.contrast import Contrast, contrast_of
-from medvqa.device import mixed_precision
+from medvqa.contrast import contrast_of
+from medvqa.device import answering_dtype, mixed_precision, sent_to
 from medvqa.field import VIEW_PX, View, view_of
 from medvqa.findings import (
     CERTAIN,
@@ -63,6 +64,16 @@ class Thresholds:
 
 
 @dataclass(frozen=True, eq=False)
+class Prepared:
+    """A view as the networks take it."""
+
+    view: View
+    contrast: np.ndarray
+    quality: Quality
+    overview: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Glance:
     """What can be told of a view without searching it for lesions, before any threshold."""
 
@@ -98,70 +109,89 @@ class GroundedModel(Model):
         for name, network in {"image": image, "text": self.questions, "answerability": self.answerability}.items():
             network.load_state_dict(checkpoint.weights[name])
             network.to(device).eval().requires_grad_(False)
+        self.questions.to(answering_dtype(device))  # fetching its weights takes longer than using them
         fold_batch_norms(image)
         image.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.meaning_of = lru_cache(REMEMBERED_QUESTIONS)(self._meaning_of)
 
-    def _read(self, photo: Photo) -> GroundedReading:
-        view = view_of(photo)
-        contrast = contrast_of(view)
-        glance = self.glance(view, contrast)
-        flaw = flaw_of(view, glance.fundus > self.thresholds.fundus, glance.quality, self.thresholds.quality)
-        findings = None if flaw else findings_of(Scan(glance, self.lesion_logits(contrast)), self.thresholds)
-        understand = partial(self._understand, self.image_features(glance))
-        return GroundedReading(photo.size, view, findings, flaw, understand, self.thresholds.calibrations)
+    def _prepare(self, photo: Photo) -> tuple[tuple[int, int], Prepared]:
+        return photo.size, prepare(view_of(photo))
+
+    def _read(self, prepared: Sequence[tuple[tuple[int, int], Prepared]]) -> list[GroundedReading]:
+        sizes, views = zip(*prepared, strict=True)
+        limits, glances = self.thresholds, self.glances(views)
+        flaws = [flaw_of(seen.view, seen.fundus > limits.fundus, seen.quality, limits.quality) for seen in glances]
+        maps = iter(self.lesion_logits([view.contrast for view, flaw in zip(views, flaws, strict=True) if not flaw]))
+        readings = []
+        for size, glance, flaw in zip(sizes, glances, flaws, strict=True):
+            findings = None if flaw else findings_of(Scan(glance, next(maps)), limits)
+            understand = partial(self._understand, self.image_features(glance))
+            readings.append(GroundedReading(size, glance.view, findings, flaw, understand, limits.calibrations))
+        return readings
 
     @torch.inference_mode()
-    def glance(self, view: View, contrast: Contrast) -> Glance:
+    def glances(self, views: Sequence[Prepared]) -> list[Glance]:
         with mixed_precision(self.device):
-            overview = self.overview(self._batch_of(overview_input(view.pixels, view.retina)))
-        quality = quality_of(view, contrast)  # while a GPU is still at work
-        heat, fundus, features = (part[0].float().cpu().numpy() for part in overview)
-        return Glance(view, quality, float(fundus), locate(heat[0]), locate(heat[1]), features)
+            overview = self.overview(self._batch_of([one.overview for one in views]))
+        return [
+            Glance(one.view, one.quality, float(fundus), locate(heat[0]), locate(heat[1]), features)
+            for one, heat, fundus, features in zip(
+                views, *(part.float().cpu().numpy() for part in overview), strict=True
+            )
+        ]
 
     @torch.inference_mode()
-    def lesion_logits(self, contrast: Contrast) -> np.ndarray:
-        """Many cameras cut the field off above and below. The black there is skipped."""
-        logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
-        lit = np.flatnonzero(contrast.pixels[:, ::8, 1].any(axis=1))
-        if len(lit):
-            height = -(-(lit[-1] + 2 - lit[0]) // SIDE_MULTIPLE) * SIDE_MULTIPLE
-            top = max(0, min(lit[0], VIEW_PX - height)) // 2 * 2
+    def lesion_logits(self, contrasts: Sequence[np.ndarray]) -> np.ndarray:
+        """(N, CHANNELS, MAP_PX, MAP_PX). Only views of one height share a pass, since padding would change them."""
+        logits = np.full((len(contrasts), len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
+        spans = [_lit_rows(contrast) for contrast in contrasts]
+        for height in {height for _, height in spans} - {0}:
+            tops = {index: top for index, (top, its_height) in enumerate(spans) if its_height == height}
             with mixed_precision(self.device):
-                found = self.lesions(self._batch_of(contrast.pixels[top : top + height]))[0]
-            logits[:, top // 2 : (top + height) // 2] = found.float().cpu().numpy()
+                found = self.lesions(self._batch_of([contrasts[at][top : top + height] for at, top in tops.items()]))
+            for (index, top), rows in zip(tops.items(), found.float().cpu().numpy(), strict=True):
+                logits[index, :, top // 2 : (top + height) // 2] = rows
         return logits
 
     def scan(self, view: View) -> Scan:
         """All that the networks make of a view, for setting and measuring thresholds."""
-        contrast = contrast_of(view)
-        return Scan(self.glance(view, contrast), self.lesion_logits(contrast))
+        prepared = prepare(view)
+        return Scan(self.glances([prepared])[0], self.lesion_logits([prepared.contrast])[0])
 
     def image_features(self, glance: Glance) -> Tensor:
         """(1, IMAGE_FEATURES): Swin's, then the headroom above the quality limits and Swin's three verdicts."""
         floor = self.thresholds.quality
         headroom = min((value + 1e-6) / (vars(floor)[name] + 1e-6) for name, value in vars(glance.quality).items())
         measures = [math.tanh(8 * math.log(headroom)), math.tanh(glance.fundus), glance.disc[1], glance.fovea[1]]
-        return self._batch_of(np.append(glance.features, 5 * np.array(measures)).astype(np.float32))
+        return self._batch_of([np.append(glance.features, 5 * np.array(measures)).astype(np.float32)])
 
     @torch.inference_mode()
     def _meaning_of(self, question: str) -> tuple[Query | None, Tensor]:
         meaning = self.questions(self.questions.tokenize([question]).to(self.device))
         [(query, certainty)] = queries_of(meaning)
-        return query if certainty >= self.thresholds.question else None, meaning.features
+        return query if certainty >= self.thresholds.question else None, meaning.features.float()
 
     @torch.inference_mode()
     def _understand(self, image_features: Tensor, question: str) -> tuple[Query | None, float]:
         query, text_features = self.meaning_of(question)
         return query, float(self.answerability(image_features, text_features))
 
-    def _batch_of(self, array: np.ndarray) -> Tensor:
-        batch = torch.from_numpy(array)[None]
-        return (
-            batch.pin_memory().to(self.device, non_blocking=True)
-            if self.device.type == "cuda"
-            else batch.to(self.device)
-        )
+    def _batch_of(self, arrays: Sequence[np.ndarray]) -> Tensor:
+        return sent_to(self.device, torch.from_numpy(np.stack(arrays)))
+
+
+def prepare(view: View) -> Prepared:
+    contrast = contrast_of(view)
+    return Prepared(view, contrast.pixels, quality_of(view, contrast), overview_input(view.pixels, view.retina))
+
+
+def _lit_rows(contrast: np.ndarray) -> tuple[int, int]:
+    """The top and height of what is worth searching: many cameras cut the field off above and below."""
+    lit = np.flatnonzero(contrast[:, ::8, 1].any(axis=1))
+    if not len(lit):
+        return 0, 0
+    height = min(VIEW_PX, -(-(lit[-1] + 2 - lit[0]) // SIDE_MULTIPLE) * SIDE_MULTIPLE)
+    return min(lit[0], VIEW_PX - height) // 2 * 2, height
 
 
 def findings_of(scan: Scan, thresholds: Thresholds) -> Findings:

@@ -60,8 +60,7 @@ class PaperNetwork(nn.Module):
 
     def forward(self, pictures: Tensor, masks: Tensor, tokens: Tensor, which: Tensor) -> Tensor:
         """(N, side, side, 3) uint8 pictures and (N, side, side) bool masks to (N, ANSWERS) logits."""
-        pixels = pictures / 255
-        pixels = (pixels - pixels.new_tensor(IMAGENET_MEAN)) / pixels.new_tensor(IMAGENET_STD) * masks[..., None]
+        pixels = normalised(pictures, IMAGENET_MEAN, IMAGENET_STD) * masks[..., None]
         image = self.swin(pixels.permute(0, 3, 1, 2)).pooler_output
         text = self.electra(tokens, attention_mask=tokens != 0).last_hidden_state[:, 0]
         return self.head(torch.cat([image, text[which]], dim=1))
@@ -72,6 +71,11 @@ class PaperNetwork(nn.Module):
     def config(self) -> dict[str, Any]:
         configs = {"swin": self.swin.config, "electra": self.electra.config}
         return {name: config.to_diff_dict() for name, config in configs.items()}
+
+
+def normalised(pictures: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """From (..., 3) uint8. Channel by channel, since copying the constants to a GPU would make it wait."""
+    return torch.stack([(pictures[..., c] / 255 - mean[c]) / std[c] for c in range(3)], dim=-1)
 
 
 def squashed(photo: Photo, side: int) -> np.ndarray:
@@ -94,15 +98,18 @@ class PaperModel(Model):
         super().__init__(checkpoint, device)
         config = checkpoint.description["config"]
         # A config may name an attention kernel to download and run, so the choice isn't left to it.
-        swin = SwinModel(SwinConfig(**{**config["swin"], "attn_implementation": "eager"}))
+        swin = SwinModel(SwinConfig(**{**config["swin"], "attn_implementation": "sdpa"}))
         electra = ElectraModel(ElectraConfig(**{**config["electra"], "attn_implementation": "sdpa"}))
         self.network = PaperNetwork(swin, electra, Tokenizer.from_str(checkpoint.vocabulary))
         for name, part in self.network.parts().items():
             part.load_state_dict(checkpoint.weights[name])
         self.network.to(device).eval()
 
-    def _read(self, photo: Photo) -> Reading:
+    def _prepare(self, photo: Photo) -> Reading:
         return PaperReading(photo.size, view_of(photo), None, self.network, squashed(photo, self.network.side))
+
+    def _read(self, prepared: Sequence[Reading]) -> Sequence[Reading]:
+        return prepared  # its networks need the question
 
 
 @dataclass(frozen=True, eq=False)

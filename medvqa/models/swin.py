@@ -18,6 +18,9 @@ class SwinPyramid(nn.Module):
         )
         self.patch_embed = swin.patch_embed
         self.layers = swin.layers
+        for module in self.layers.modules():
+            if hasattr(module, "fused_attn"):
+                module.fused_attn = True  # timm leaves it off for Swin
         self.laterals = nn.ModuleList(nn.Sequential(nn.LayerNorm(w), nn.Linear(w, width)) for w in STAGE_WIDTHS)
 
     def load_pretrained(self) -> None:

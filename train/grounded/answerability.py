@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from medvqa.contrast import contrast_of
 from medvqa.errors import MedVQAError
 from medvqa.field import view_of
 from medvqa.models.answerability import AnswerabilityHead
-from medvqa.models.grounded import GroundedModel
+from medvqa.models.grounded import GroundedModel, prepare
 from medvqa.photo import open_photo
 from medvqa.question import Form, Place, Query
 from train.grounded.cameras import Rng, pick
@@ -66,7 +65,7 @@ class FeaturePairs:
                 view = view_of(open_photo(case.pixels))
             except MedVQAError:  # refused before any network sees it
                 continue
-            images.append(model.image_features(model.glance(view, contrast_of(view))))
+            images.append(model.image_features(model.glances([prepare(view)])[0]))
             targets.append([case.can_answer(query) for _, query in questions])
         self.images = torch.cat(images).cpu()
         self.texts = torch.cat([model.meaning_of(text)[1] for text, _ in questions]).cpu()
