@@ -4,7 +4,8 @@ import csv
 
 from medvqa.cli import main
 from medvqa.question import Form, Query
-from train.grounded.questions import held_out_questions, same_meaning
+from train.grounded.questions import same_meaning
+from train.grounded.written import written_questions
 
 
 def test_batch_on_the_validation_table(data, tmp_path):
@@ -20,7 +21,7 @@ def test_batch_on_the_validation_table(data, tmp_path):
 
 
 def test_phrasings_kept_out_of_training(model):
-    pairs = [(model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in held_out_questions("val")]
+    pairs = [(model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in written_questions("val")]
     wrong = [found for found, meant in pairs if not same_meaning(found, meant)]
     assert len(wrong) <= 0.03 * len(pairs)
     assert sum(found.is_answerable for found in wrong) <= 0.01 * len(pairs)

@@ -7,6 +7,7 @@ import pytest
 from medvqa.question import ANSWERABLE_FORMS, FORMS_ABOUT_A_FINDING, LESIONS, Finding, Form, Place, Query
 from train.grounded import phrasings
 from train.grounded.phrasings import lexicon, sample_question
+from train.grounded.written import with_lesion, with_place, written_questions
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +26,9 @@ def test_every_label_is_drawn_in_the_intended_mix(samples):
     assert set(forms) == set(Form)
     assert {query.finding for _, query in samples} == {*Finding, None}
     assert {query.place for _, query in samples} == {*Place, None}
-    assert forms[Form.PRESENCE] / len(samples) == pytest.approx(0.33, abs=0.03)
-    assert forms[Form.ABSENCE] / len(samples) == pytest.approx(0.12, abs=0.02)
-    assert sum(forms[form] for form in ANSWERABLE_FORMS) / len(samples) == pytest.approx(0.72, abs=0.03)
+    assert forms[Form.PRESENCE] / len(samples) == pytest.approx(0.31, abs=0.03)
+    assert forms[Form.ABSENCE] / len(samples) == pytest.approx(0.11, abs=0.02)
+    assert sum(forms[form] for form in ANSWERABLE_FORMS) / len(samples) == pytest.approx(0.68, abs=0.03)
 
 
 def test_questions_are_varied_and_well_formed(samples):
@@ -53,7 +54,7 @@ def test_soft_exudates_are_never_hard(samples):
 def test_every_frame_says_its_place(rule):
     rng = random.Random(0)
     for _ in range(1000):
-        assert "nasal" in phrasings._say(rule, "HARD_EXUDATES", "NASAL", rng)
+        assert "nasal" in phrasings.say(rule, "HARD_EXUDATES", "NASAL", rng)
 
 
 @pytest.mark.parametrize(
@@ -76,3 +77,24 @@ def test_lexicon_has_whole_words_and_covers_the_questions(samples):
     assert not {"cent", "dis", "neovasculari", ""} & words
     used = [word for text, _ in samples for word in re.findall(r"[^\W\d_]+", text)]
     assert sum(word in words for word in used) > 0.98 * len(used)
+
+
+def test_no_held_out_question_is_trained_on():
+    def words(split):
+        return {tuple(re.findall(r"\w+|[<>#]", text.lower())) for text, _ in written_questions(split)}
+
+    assert len(words("train")) > 5000
+    assert not words("train") & (words("val") | words("test") | words("test-hard"))
+
+
+def test_swapping_a_lesion_or_place_changes_the_label_with_it():
+    rng, query = random.Random(0), Query(Form.COUNT, Finding.HARD_EXUDATES, Place.MACULA)
+    text, swapped = with_place(
+        *with_lesion("count the hard exudates in the macula", query, Finding.HAEMORRHAGES, rng), Place.NASAL, rng
+    )
+    assert swapped == Query(Form.COUNT, Finding.HAEMORRHAGES, Place.NASAL)
+    assert "nasal" in text and "macula" not in text and "exudates" not in text
+    for text in ("count the exudates, not the haemorrhages", "count the soft exudates"):
+        assert with_lesion(text, query, Finding.MICROANEURYSMS, rng) == (text, query)
+    text = "count the macular exudates, and ignore those in the fovea"
+    assert with_place(text, query, Place.NASAL, rng) == (text, query)

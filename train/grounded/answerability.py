@@ -18,7 +18,7 @@ from train.grounded.cameras import Rng, pick
 from train.grounded.corpus import Sample
 from train.grounded.degradations import DEGRADATIONS
 from train.grounded.impostors import TRAINED_KINDS, Pictures
-from train.grounded.questions import Labelled
+from train.grounded.written import Labelled
 from train.loop import Batch, Task
 
 BATCH_SIZE = 256

@@ -31,7 +31,8 @@ from train.grounded.corpus import split_by_pairs
 from train.grounded.crops import EXUDATES
 from train.grounded.degradations import DEGRADATIONS
 from train.grounded.impostors import LEFT_OUT_KINDS, outer_eye, ultra_widefield
-from train.grounded.questions import held_out_questions, same_meaning
+from train.grounded.questions import same_meaning
+from train.grounded.written import written_questions
 from train.items import OVERALL_TYPES, read_items
 from train.metrics import Prediction, Share, accuracy, as_interval, as_percent, share, summarize
 from train.protocol import read_marks
@@ -229,8 +230,10 @@ def _disc_side(photo: IdridPhoto) -> np.ndarray:
 
 @torch.no_grad()
 def _questions(model: GroundedModel) -> Iterator[Figure]:
-    pairs = [(model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in held_out_questions("test")]
-    data = "Model-labelled phrasings kept out of training"
-    yield _share("Questions understood", share([same_meaning(found, meant) for found, meant in pairs]), data)
-    wrong = [found.is_answerable and not same_meaning(found, meant) for found, meant in pairs]
-    yield _share("Answered as a different question", share(wrong), data)
+    for split, data in (("test", "Model-labelled everyday questions"), ("test-hard", "Model-labelled hard questions")):
+        pairs = [
+            (model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in written_questions(split)
+        ]
+        yield _share("Questions understood", share([same_meaning(found, meant) for found, meant in pairs]), data)
+        wrong = [found.is_answerable and not same_meaning(found, meant) for found, meant in pairs]
+        yield _share("Answered as a different question", share(wrong), data)

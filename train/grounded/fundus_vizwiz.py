@@ -9,7 +9,8 @@ from medvqa.errors import MedVQAError
 from train.files import write_json
 from train.grounded.answerability import answerability_cases
 from train.grounded.corpus import load_corpus
-from train.grounded.questions import drawn_questions, held_out_questions
+from train.grounded.questions import drawn_questions
+from train.grounded.written import written_questions
 from train.items import SPLITS
 
 QUESTIONS_PER_PICTURE = 12
@@ -24,7 +25,7 @@ def build_fundus_answerability(idrid: Path, out: Path, photos: int, seed: int = 
     counts = {}
     for split in SPLITS:
         samples = load_corpus(idrid, None, (split,), limit=photos if split == "train" else max(4, photos // 3))
-        questions = drawn_questions(1000, seed) if split == "train" else held_out_questions(split)
+        questions = drawn_questions(1000, seed) if split == "train" else written_questions(split)
         (out / split).mkdir(parents=True)
         records = []
         for number, case in enumerate(answerability_cases(samples, [], rng)):

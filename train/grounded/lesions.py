@@ -107,7 +107,8 @@ class LesionTask(Task):
         dice = 1 - (2 * (marked * target).sum(over_batch) + 20) / ((marked + target * known).sum(over_batch) + 20)
         pixels = F.binary_cross_entropy_with_logits(logits, target, known, reduction="none").mean(over_batch)
         areas = _area_loss(logits, target, known, 14) + 0.3 * _area_loss(logits, target, known, 56)
-        return (dice + 8 * pixels + 1.5 * areas) @ logits.new_tensor(CHANNEL_WEIGHTS)
+        losses = dice + 8 * pixels + 1.5 * areas
+        return torch.stack([weight * loss for weight, loss in zip(CHANNEL_WEIGHTS, losses, strict=True)]).sum()
 
     def validate(self) -> float:
         """The mean of two figures for hard exudates that need no threshold: AUC over photos and AUPR over pixels."""

@@ -40,12 +40,17 @@ def sample_question(rng: random.Random) -> tuple[str, Query]:
     """Draw one lower-case question and its meaning."""
     kinds = _mix()["kind"]
     kind = rng.choices(kinds, [kind["share"] for kind in kinds])[0]
-    subject, place = _draw_names(kind, rng)
-    text = _say(kind["rule"], subject, place, rng)
+    subject, place = draw_names(kind, rng)
+    text = say(kind["rule"], subject, place, rng)
     if not kind.get("verbatim"):
-        text = _roughen(_wrap(text, rng), rng)
+        text = as_typed(text, rng)
     form = Form[kind["form"]]
     return text, Query(form, Finding[subject], Place[place]) if form in FORMS_ABOUT_A_FINDING else Query(form)
+
+
+def as_typed(text: str, rng: random.Random) -> str:
+    """Now and then, add chat, history or slips that leave the meaning alone."""
+    return _roughen(_wrap(text, rng), rng)
 
 
 def lexicon() -> set[str]:
@@ -127,7 +132,7 @@ def _parse(tokens: Iterator[str], closer: str | None = None) -> Choice:
     return Choice([*options, []], [*weights, sum(weights)]) if closer == "]" else Choice(options, weights)
 
 
-def _draw_names(kind: dict[str, Any], rng: random.Random) -> tuple[str, str]:
+def draw_names(kind: dict[str, Any], rng: random.Random) -> tuple[str, str]:
     def draw(name: str) -> str:
         weights = _mix()["sets"].get(name, {name: 1})
         return str(rng.choices(list(weights), list(weights.values()))[0])
@@ -135,7 +140,7 @@ def _draw_names(kind: dict[str, Any], rng: random.Random) -> tuple[str, str]:
     return draw(kind.get("subject", "HARD_EXUDATES")), draw(kind.get("place", "UNSTATED"))
 
 
-def _say(rule: str, subject: str, place: str, rng: random.Random) -> str:
+def say(rule: str, subject: str, place: str, rng: random.Random) -> str:
     """Expand a rule, trying other frames until one suits the subject and the place."""
     for _ in range(500):
         try:
@@ -171,7 +176,7 @@ def _expand(node: str | Choice, bound: dict[str, str], rng: random.Random) -> st
         case ["question"]:
             kinds = [kind for kind in _mix()["kind"] if kind["form"] not in ("SEVERAL", "UNRELATED")]
             kind = rng.choices(kinds, [kind["share"] ** 0.5 for kind in kinds])[0]
-            return _say(kind["rule"], *_draw_names(kind, rng), rng).rstrip("?")
+            return say(kind["rule"], *draw_names(kind, rng), rng).rstrip("?")
     return _expand(_rules()[name], bound, rng)
 
 
@@ -183,7 +188,7 @@ def _made_up_word(rng: random.Random) -> str:
 
 def _wrap(text: str, rng: random.Random) -> str:
     """Add chat and history. It is drawn without sight of the label, so it can't correlate with one."""
-    wrapped = _say("wrapper", "", "", rng).replace("@", text.rstrip("?"))
+    wrapped = say("wrapper", "", "", rng).replace("@", text.rstrip("?"))
     return wrapped if len(wrapped.split()) <= MAX_WORDS else text
 
 

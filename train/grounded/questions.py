@@ -1,10 +1,8 @@
 """Teaching the question network."""
 
-import csv
 import random
 import string
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,31 +12,23 @@ from torch.nn import functional as F
 from transformers import AutoTokenizer, ElectraModel
 
 from medvqa.models.language import LABELS, QuestionNetwork, queries_of
-from medvqa.question import Finding, Form, Place, Query
+from medvqa.question import Place, Query
 from medvqa.spelling import WORD
 from train.grounded.phrasings import lexicon, sample_question
+from train.grounded.written import Labelled, sample_written, written_questions
 from train.loop import Batch, Task
 
 BATCH_SIZE = 32
 BATCHES_PER_POOL = 8
 COMMON_WORDS = 3000
+WRITTEN_SHARE = 0.45
 UNLABELLED = -100
-Labelled = list[tuple[str, Query]]
-
-
-def held_out_questions(split: str) -> Labelled:
-    """The model-labelled `val` or `test` phrasings, written apart from the training grammar."""
-    with Path(__file__).with_name(f"questions-{split}.csv").open(encoding="utf-8", newline="") as file:
-        return [(row["question"], _query(row["form"], row["finding"], row["place"])) for row in csv.DictReader(file)]
-
-
-def _query(form: str, finding: str, place: str) -> Query:
-    return Query(Form(form), Finding(finding), Place(place)) if finding else Query(Form(form))
 
 
 def drawn_questions(count: int, seed: int) -> Labelled:
+    """The grammar covers every label evenly, and the written questions add turns of phrase that it lacks."""
     rng = random.Random(seed)
-    return [sample_question(rng) for _ in range(count)]
+    return [(sample_written if rng.random() < WRITTEN_SHARE else sample_question)(rng) for _ in range(count)]
 
 
 def same_meaning(found: Query, meant: Query) -> bool:
@@ -58,7 +48,10 @@ def trimmed_vocabulary(pretrained: str) -> dict[str, list[str]]:
     ids = tokenizer.get_vocab()
     by_frequency = sorted(ids, key=ids.__getitem__)
     counts = Counter(word for text, _ in drawn_questions(20_000, seed=0) for word in WORD.findall(text.lower()))
-    terms = sorted({part for word in lexicon() for part in WORD.findall(word)}, key=lambda word: (-counts[word], word))
+    written = Counter(word for text, _ in written_questions("train") for word in WORD.findall(text.lower()))
+    words = {word for word, count in written.items() if word in ids or count > 2}  # the others may be typos
+    words |= {part for word in lexicon() for part in WORD.findall(word)}
+    terms = sorted(words, key=lambda word: (-counts[word], word))
     kept = {*tokenizer.all_special_tokens, *tokenizer.tokenize(" ".join(terms)), *string.punctuation}
     kept |= {prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase + string.digits}
     kept |= {*by_frequency[ids["the"] : ids["the"] + COMMON_WORDS]}
@@ -110,7 +103,7 @@ class QuestionTask(Task):
         super().__init__(network)
         # Frozen, so that words we never train on stay next to their synonyms.
         network.electra.embeddings.word_embeddings.requires_grad_(False)
-        self.validation = held_out_questions("val")
+        self.validation = written_questions("val")
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return [

@@ -31,6 +31,7 @@ from train.grounded.corpus import Sample, load_corpus, split_by_pairs
 from train.grounded.lesions import LesionTask
 from train.grounded.overview import OverviewTask
 from train.grounded.thresholds import quality_floor, question_threshold, with_lesion_thresholds
+from train.grounded.written import written_questions
 from train.loop import Schedule, Task, fit
 from train.pretrained import downloading
 from train.recipe import INITIAL_SEED, Recipe
@@ -44,10 +45,10 @@ TEXT_LAYERS = 3
 SCHEDULES = {
     "lesions": Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), learning_rate=2e-3, weight_decay=0.05),
     "overview": Schedule(1100, (0.3, 0.8, 0.9, 1), learning_rate=2e-3, weight_decay=0.05),
-    "questions": Schedule(2000, (0.25, 0.5, 0.7, 0.8, 0.9, 1), learning_rate=1.5e-4),
+    "questions": Schedule(3600, (0.15, 0.35, 0.55, 0.7, 0.8, 0.9, 1), learning_rate=1.5e-4),
 }
 HEAD_SCHEDULE = Schedule(1500, (0.4, 0.6, 0.8, 1), learning_rate=1e-3)
-TIME_SHARES = {"lesions": 0.66, "overview": 0.2, "questions": 0.14}
+TIME_SHARES = {"lesions": 0.5, "overview": 0.2, "questions": 0.3}
 PHOTOS_FOR_THE_HEAD = 200
 UNSET = Thresholds({}, {}, 0.0, Quality(0, 0, 0), fundus=0.0, landmark=0.5, question=0.0)
 
@@ -155,7 +156,7 @@ class GroundedRecipe(Recipe):
 
     def _thresholds(self, model: GroundedModel) -> tuple[Thresholds, dict[str, float]]:
         log.info("setting the thresholds")
-        phrasings = questions.held_out_questions("val")
+        phrasings = written_questions("val")
         thresholds = replace(
             UNSET,
             quality=quality_floor([quality_of(sample.view, contrast_of(sample.view)) for sample in self.corpus]),
@@ -170,7 +171,7 @@ class GroundedRecipe(Recipe):
         pairs = []
         for split, asked in (
             ("train", questions.drawn_questions(1500, self.seed)),
-            ("val", questions.held_out_questions("val")),
+            ("val", written_questions("val")),
         ):
             samples = [sample for sample in self.corpus if sample.split == split]
             count = PHOTOS_FOR_THE_HEAD if split == "train" else PHOTOS_FOR_THE_HEAD // 4
