@@ -23,6 +23,7 @@ from tests.photos import mangled, orientation, retina, saved
 EYE = np.ascontiguousarray(retina()[20:180])
 IMAGE = Image.fromarray(EYE)
 YBR = np.asarray(IMAGE.convert("YCbCr"))
+INDEXED = IMAGE.quantize()
 DEEP = EYE.astype(np.uint16) * 257
 
 
@@ -125,7 +126,6 @@ LOSSY = {
     "jpeg progressive": saved(EYE, "JPEG", quality=95, progressive=True),
     "jpeg cmyk": saved(IMAGE.convert("CMYK"), "JPEG", quality=95),
     "jpeg with a phone's gain map": saved(EYE, "MPO", quality=95, save_all=True, append_images=[IMAGE.reduce(2)]),
-    "png palette": saved(IMAGE.quantize(), "PNG"),
     "webp": saved(EYE, "WEBP", quality=95),
     "heic": heic(IMAGE, thumbnails=[64]),
     "dicom ybr": dicom(YBR.tobytes(), "YBR_FULL"),
@@ -152,6 +152,11 @@ def test_lossless_files_give_the_same_pixels(name):
 @pytest.mark.parametrize("name", LOSSY)
 def test_lossy_files_give_nearly_the_same_pixels(name):
     assert difference(open_photo(LOSSY[name])) < 2.5
+
+
+def test_a_palette_file_gives_its_palettes_colours():
+    colours = np.reshape(INDEXED.getpalette(), (-1, 3))[np.asarray(INDEXED)]
+    assert difference(open_photo(saved(INDEXED, "PNG")), colours) == 0
 
 
 @pytest.mark.parametrize("number", range(1, 9))
@@ -265,7 +270,7 @@ def test_a_file_over_the_limit_is_not_read(tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=400)
-@given(mangled([*EXACT.values(), *LOSSY.values()]) | st.binary(max_size=200))
+@given(mangled([*EXACT.values(), *LOSSY.values(), saved(INDEXED, "PNG")]) | st.binary(max_size=200))
 def test_a_mangled_file_decodes_or_is_refused(data):
     try:
         photo = open_photo(data)

@@ -264,10 +264,10 @@ def test_the_main_flow_by_keyboard_alone(visit):
                 return
         pytest.fail(f"{selector} can't be reached with Tab")
 
+    # Before the tabbing: Playwright takes a moment to start catching the dialog.
+    page.on("filechooser", lambda chooser: chooser.set_files(EXAMPLES[1].path))
     tab_to("#photo_file")
-    with page.expect_file_chooser() as chooser:
-        page.keyboard.press("Space")
-    chooser.value.set_files(EXAMPLES[1].path)
+    page.keyboard.press("Space")
     expect(page.locator("#ask_grade .grade")).to_have_attribute("data-grade", "1")
     tab_to("#ask_viewer .photo")
     for key in [*["ArrowRight"] * 12, *["ArrowUp"] * 3, "Enter"]:
