@@ -2,8 +2,9 @@
 
 import importlib
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from medvqa.photo import Photo, PhotoSource, open_photo
 from medvqa.reading import Reading
 
 GPU_BATCH = 8
+GROUPS_AT_ONCE = 2  # one fills the cores, or the GPU, that the other leaves idle while it decodes
 RECIPES = {"grounded": "GroundedModel", "paper": "PaperModel"}  # each in the module of its name
 
 
@@ -41,19 +43,26 @@ class Model(ABC):
         return self._read_within_memory([self._prepare(open_photo(source))])[0]
 
     def read_each(self, sources: Sequence[PhotoSource]) -> Iterator[Reading | MedVQAError]:
-        """Each photo's reading or error, in order. The next photos are decoded while the networks work."""
+        """Each photo's reading or error, in order."""
         size = self.photos_at_once
-        with ThreadPoolExecutor(size) as pool:
-            upcoming = pool.map(self._prepared_or_error, sources[:size])
-            for start in range(size, len(sources) + size, size):
-                group, upcoming = list(upcoming), pool.map(self._prepared_or_error, sources[start : start + size])
-                usable = [one for one in group if not isinstance(one, MedVQAError)]
-                readings: Iterator[Reading | MedVQAError]
-                try:
-                    readings = iter(self._read_within_memory(usable) if usable else [])
-                except MedVQAError as error:
-                    readings = repeat(error)
-                yield from (one if isinstance(one, MedVQAError) else next(readings) for one in group)
+        pending: deque[Future[list[Reading | MedVQAError]]] = deque()
+        with ThreadPoolExecutor(GROUPS_AT_ONCE * size) as decoders, ThreadPoolExecutor(GROUPS_AT_ONCE) as readers:
+            for start in range(0, len(sources), size):
+                pending.append(readers.submit(self._read_group, sources[start : start + size], decoders))
+                if len(pending) > GROUPS_AT_ONCE:
+                    yield from pending.popleft().result()
+            for group in pending:
+                yield from group.result()
+
+    def _read_group(self, sources: Sequence[PhotoSource], decoders: Executor) -> list[Reading | MedVQAError]:
+        prepared = list(decoders.map(self._prepared_or_error, sources))
+        usable = [one for one in prepared if not isinstance(one, MedVQAError)]
+        readings: Iterator[Reading | MedVQAError]
+        try:
+            readings = iter(self._read_within_memory(usable) if usable else [])
+        except MedVQAError as error:
+            readings = repeat(error)
+        return [one if isinstance(one, MedVQAError) else next(readings) for one in prepared]
 
     def _prepared_or_error(self, source: PhotoSource) -> Any:
         try:

@@ -62,12 +62,15 @@ class FakeModel(Model):
         [photo] = prepared
         grade = int(photo.pixels[0, 0, 0])
         if grade == self.interrupt_at:
-            self.on_disk = Path("out.csv").read_bytes()
-            raise KeyboardInterrupt
+            return [SimpleNamespace(ask=self._interrupt)]
         self.grades_read.append(grade)
         self.photos.add(photo)
         self.most_photos_alive = max(self.most_photos_alive, len(self.photos))
         return [FakeReading(grade)]
+
+    def _interrupt(self, question, region):
+        self.on_disk = Path("out.csv").read_bytes()
+        raise KeyboardInterrupt
 
 
 @pytest.fixture
@@ -93,7 +96,7 @@ def output(*columns, path="out.csv"):
 
 def test_rows_come_back_in_order_and_each_photo_is_read_once(fake, capsys):
     assert batch("id,image,question,answer\na,2.png,Q1,x\nb,9.png,Q2,y\nc,./2.png,=Q3,z\n") == 0
-    assert fake.grades_read == [2, UNGRADABLE]
+    assert sorted(fake.grades_read) == [2, UNGRADABLE]
     assert Path("out.csv").read_text("utf-8-sig").splitlines() == [
         "id,image,question,input_answer,status,answer,confidence,answerability,text",
         "a,2.png,Q1,x,answered,2,0.9000,1.0000,Q1 anywhere",
@@ -145,7 +148,7 @@ def test_resuming_retries_failed_and_edited_rows(fake):
     Path("in/2.png").rename("in/late.png")
     fake.grades_read = []
     assert batch("image,question\n0.png,A\n1.png,Edited\nlate.png,C\n", "--resume") == 0
-    assert fake.grades_read == [1, 2]
+    assert sorted(fake.grades_read) == [1, 2]
     assert batch("id,image,question\n1,0.png,A\n", "--resume") == 2 and len(output()) == 3
 
 
@@ -176,7 +179,7 @@ def test_photos_are_not_kept(fake):
     for copy in range(50):
         Path(f"in/copy{copy}.png").write_bytes(Path("in/1.png").read_bytes())
     assert main(["batch", "in", "--out", "out.csv"]) == 0
-    assert len(fake.grades_read) == 54 and fake.most_photos_alive <= 2
+    assert len(fake.grades_read) == 54 and fake.most_photos_alive <= 4
 
 
 def test_ask_prints_a_sentence_or_json(fake, capsys):
