@@ -21,7 +21,7 @@ GRADE_RULE = (
 )
 CAN_ASK = (
     "You can ask for the DME risk grade and its reason; whether there are hard exudates in the photo, the fovea, "
-    "the macula, a quadrant or a chosen region; how many, how large, where and how far from the fovea they are; "
+    "the macula, a quadrant or a chosen region; their number, total area, place and distance from the fovea; "
     "whether a region holds the optic disc; and which eye this is."
 )
 SUGGESTIONS = (
