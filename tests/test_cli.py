@@ -179,7 +179,7 @@ def test_photos_are_not_kept(fake):
     for copy in range(50):
         Path(f"in/copy{copy}.png").write_bytes(Path("in/1.png").read_bytes())
     assert main(["batch", "in", "--out", "out.csv"]) == 0
-    assert len(fake.grades_read) == 54 and fake.most_photos_alive <= 4
+    assert len(fake.grades_read) == 54 and fake.most_photos_alive <= 2
 
 
 def test_ask_prints_a_sentence_or_json(fake, capsys):

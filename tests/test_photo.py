@@ -24,6 +24,7 @@ EYE = np.ascontiguousarray(retina()[20:180])
 IMAGE = Image.fromarray(EYE)
 YBR = np.asarray(IMAGE.convert("YCbCr"))
 INDEXED = IMAGE.quantize()
+PALETTE_PNG = saved(INDEXED, "PNG")
 DEEP = EYE.astype(np.uint16) * 257
 
 
@@ -156,7 +157,7 @@ def test_lossy_files_give_nearly_the_same_pixels(name):
 
 def test_a_palette_file_gives_its_palettes_colours():
     colours = np.reshape(INDEXED.getpalette(), (-1, 3))[np.asarray(INDEXED)]
-    assert difference(open_photo(saved(INDEXED, "PNG")), colours) == 0
+    assert difference(open_photo(PALETTE_PNG), colours) == 0
 
 
 @pytest.mark.parametrize("number", range(1, 9))
@@ -232,7 +233,7 @@ REFUSED = {
     "known format": [b"Doe, Jane"],
     "PDF": [b"%PDF-1.7"],
     "cut short": [
-        *(data[: len(data) // 2] for data in (*EXACT.values(), *LOSSY.values())),
+        *(data[: len(data) // 2] for data in (*EXACT.values(), *LOSSY.values(), PALETTE_PNG)),
         JPEG[:3000].ljust(3 * len(JPEG), b"\0"),
     ],
     "several frames": [
@@ -270,7 +271,7 @@ def test_a_file_over_the_limit_is_not_read(tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=400)
-@given(mangled([*EXACT.values(), *LOSSY.values(), saved(INDEXED, "PNG")]) | st.binary(max_size=200))
+@given(mangled([*EXACT.values(), *LOSSY.values(), PALETTE_PNG]) | st.binary(max_size=200))
 def test_a_mangled_file_decodes_or_is_refused(data):
     try:
         photo = open_photo(data)
