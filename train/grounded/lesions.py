@@ -108,6 +108,7 @@ class LesionTask(Task):
         pixels = F.binary_cross_entropy_with_logits(logits, target, known, reduction="none").mean(over_batch)
         areas = _area_loss(logits, target, known, 14) + 0.3 * _area_loss(logits, target, known, 56)
         losses = dice + 8 * pixels + 1.5 * areas
+        # One by one, since copying the weights to a GPU would make it wait.
         return torch.stack([weight * loss for weight, loss in zip(CHANNEL_WEIGHTS, losses, strict=True)]).sum()
 
     def validate(self) -> float:
