@@ -3,8 +3,8 @@
 import skimage.data
 from PIL import Image, ImageDraw, ImageFont
 
-from medvqa.cases import EXAMPLES
-from medvqa.simulation import with_exudates
+from medvqa.teaching.cases import EXAMPLES
+from medvqa.teaching.simulation import with_exudates
 
 CLUSTERS = [
     [],

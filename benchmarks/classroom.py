@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.running import Visitor, run_medvqa, serving
-from medvqa.wording import SUGGESTIONS
+from medvqa.answers.wording import SUGGESTIONS
 
 VISITORS = 30
 FURTHER_PHOTOS = 300

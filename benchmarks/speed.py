@@ -22,13 +22,13 @@ import medvqa
 from benchmarks.baseline import Baseline
 from benchmarks.classroom import QUESTIONS
 from benchmarks.running import Visitor, run_medvqa, serving
-from medvqa.device import answering_dtype
-from medvqa.model import Model
+from medvqa.answers.reading import GRADE_QUESTION
+from medvqa.files.photo import open_photo
+from medvqa.inference.device import answering_dtype
+from medvqa.inference.model import Model
 from medvqa.overlay import draw_overlay
-from medvqa.photo import open_photo
-from medvqa.reading import GRADE_QUESTION
-from train.evaluate import markdown_table
-from train.items import read_items
+from train.data.items import read_items
+from train.evaluation.evaluate import markdown_table
 
 PHOTOS = 9
 BASELINE_SAMPLE = 25  # the baseline answers every 25th question of the table, and its time is scaled up

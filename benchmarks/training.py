@@ -11,20 +11,20 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.baseline import Baseline, plain_pixels
-from medvqa.contrast import contrast_of
-from medvqa.device import choose_device
-from medvqa.field import view_of
-from medvqa.idrid import read_idrid
-from medvqa.models.lesions import LesionNetwork
-from medvqa.photo import open_photo
-from train.defaults import ELECTRA
-from train.files import read_json
-from train.grounded.corpus import load_corpus
-from train.grounded.lesions import LesionTask
+from medvqa.files.idrid import read_idrid
+from medvqa.files.photo import open_photo
+from medvqa.inference.device import choose_device
+from medvqa.networks.lesions import LesionNetwork
+from medvqa.retina.contrast import contrast_of
+from medvqa.retina.view import view_of
+from train.engine.defaults import ELECTRA
+from train.engine.loop import Schedule, Task, fit
+from train.engine.storage import read_json
 from train.grounded.recipe import SWIN_DEPTHS
-from train.loop import Schedule, Task, fit
-from train.paper import PaperRecipe
-from train.vt_transformer import AnswerabilityRecipe
+from train.grounded.vision.corpus import load_corpus
+from train.grounded.vision.lesions import LesionTask
+from train.papers.paper import PaperRecipe
+from train.papers.vt_transformer import AnswerabilityRecipe
 
 STEPS = 2  # after one to warm up
 

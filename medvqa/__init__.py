@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from medvqa.errors import MedVQAError
 
 if TYPE_CHECKING:
-    from medvqa.model import Model
+    from medvqa.inference.model import Model
 
 __version__ = "0.1.0"
 __all__ = ["MedVQAError", "load"]
@@ -16,6 +16,8 @@ __all__ = ["MedVQAError", "load"]
 
 def load(path: str | Path | None = None, device: str = "auto") -> Model:
     """Load the checkpoint folder at `path`, or the shipped model, on `auto`, `cpu`, `cuda[:N]` or `mps`."""
-    from medvqa.model import load_model  # torch takes seconds to import, and `medvqa --help` doesn't need it
+    from medvqa.inference.loading import (
+        load_model,  # torch takes seconds to import, and `medvqa --help` doesn't need it
+    )
 
     return load_model(path, device)

@@ -1,3 +1,3 @@
-from medvqa.cli import main
+from medvqa.cli.commands import main
 
 raise SystemExit(main())

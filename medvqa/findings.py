@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from medvqa.answers.query import Finding
 from medvqa.errors import MedVQAError
-from medvqa.field import VIEW_PX
-from medvqa.question import Finding
+from medvqa.retina.view import VIEW_PX
 
 MAP_PX = VIEW_PX // 2
 VIEW_PER_MAP = VIEW_PX / MAP_PX

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from medvqa.answer import Answer
+from medvqa.answers.answer import Answer
+from medvqa.answers.places import FOVEA_RADIUS_DD
+from medvqa.answers.query import LESIONS, Finding
+from medvqa.answers.reading import Reading
+from medvqa.answers.wording import NAMES
 from medvqa.findings import VIEW_PER_MAP, Point
-from medvqa.places import FOVEA_RADIUS_DD
-from medvqa.question import LESIONS, Finding
-from medvqa.reading import Reading
-from medvqa.wording import NAMES
 
 # Far apart in lightness as well as hue, for colour-blind readers, and none of them a retina's red.
 COLOURS = {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from medvqa.answers.query import Place
 from medvqa.errors import MedVQAError
-from medvqa.masks import open_mask
-from medvqa.question import Place
+from medvqa.files.masks import open_mask
 
 _QUADRANTS = (
     "superior",

@@ -13,8 +13,8 @@ from pathlib import Path
 import httpx
 from gradio_client import Client, handle_file
 
-from medvqa.cases import EXAMPLES
-from medvqa.space import write_space
+from medvqa.cli.space import write_space
+from medvqa.teaching.cases import EXAMPLES
 
 ROOT = Path(__file__).parent.parent
 

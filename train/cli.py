@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from medvqa.errors import MedVQAError
-from train.defaults import BERT, ELECTRA, SWIN, VIT
+from train.engine.defaults import BERT, ELECTRA, SWIN, VIT
 
 Action = Callable[[argparse.Namespace], None]
 
@@ -146,39 +146,39 @@ def _grounded(args: argparse.Namespace) -> None:
 
 
 def _paper(args: argparse.Namespace) -> None:
-    from train.paper import PaperRecipe
+    from train.papers.paper import PaperRecipe
 
     _recipe(PaperRecipe, args).train(args.run, args.command_line)
 
 
 def _sweep(args: argparse.Namespace) -> None:
-    from train.paper import PaperRecipe
-    from train.sweep import BATCH_SIZES, LEARNING_RATES, sweep
+    from train.papers.paper import PaperRecipe
+    from train.papers.sweep import BATCH_SIZES, LEARNING_RATES, sweep
 
     rates, sizes = tuple(args.learning_rates or LEARNING_RATES), tuple(args.batch_sizes or BATCH_SIZES)
     print(sweep(_recipe(PaperRecipe, args), args.run, args.command_line, rates, sizes))
 
 
 def _answerability(args: argparse.Namespace) -> None:
-    from train.vt_transformer import AnswerabilityRecipe
+    from train.papers.vt_transformer import AnswerabilityRecipe
 
     _recipe(AnswerabilityRecipe, args).train(args.run, args.command_line)
 
 
 def _soup(args: argparse.Namespace) -> None:
-    from train.fuse import fuse
+    from train.soup.fuse import fuse
 
     fuse(args.runs, args.method, args.out, args.command_line)
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    from medvqa.checkpoint import SHIPPED, load_checkpoint
-    from medvqa.device import choose_device
-    from medvqa.model import model_from
-    from train.evaluate import evaluate, results_table, write_results
-    from train.items import read_items
-    from train.vizwiz import read_labelled
-    from train.vt_transformer import Encoded, VtTransformer, answerability_results
+    from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
+    from medvqa.inference.device import choose_device
+    from medvqa.inference.loading import model_from
+    from train.data.items import read_items
+    from train.data.vizwiz import read_labelled
+    from train.evaluation.evaluate import evaluate, results_table, write_results
+    from train.papers.vt_transformer import Encoded, VtTransformer, answerability_results
 
     checkpoint, device = load_checkpoint(args.model or SHIPPED), choose_device(args.device)
     if checkpoint.description.get("recipe") == "answerability":
@@ -198,9 +198,9 @@ def _audit(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    from medvqa.checkpoint import load_checkpoint
-    from train.vizwiz import Pair
-    from train.vt_transformer import Encoded, VtTransformer
+    from medvqa.inference.checkpoint import load_checkpoint
+    from train.data.vizwiz import Pair
+    from train.papers.vt_transformer import Encoded, VtTransformer
 
     checkpoint = load_checkpoint(args.model)
     if checkpoint.description.get("recipe") != "answerability":
@@ -210,12 +210,12 @@ def _score(args: argparse.Namespace) -> None:
 
 
 def _build_dme_vqa(args: argparse.Namespace) -> None:
-    from train.protocol import build_dme_vqa
+    from train.data.protocol import build_dme_vqa
 
     print("Questions:", build_dme_vqa(args.idrid, args.out))
 
 
 def _build_answerability(args: argparse.Namespace) -> None:
-    from train.grounded.fundus_vizwiz import build_fundus_answerability
+    from train.data.fundus_vizwiz import build_fundus_answerability
 
     print("Questions:", build_fundus_answerability(args.idrid, args.out, args.photos))

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import medvqa
-from medvqa.startup import lasting_objects
+from medvqa.inference.startup import gc_paused
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,8 +24,8 @@ def serve(
         device = "cpu"
 
     host = host or ("0.0.0.0" if on_space else LOOPBACK)
-    with lasting_objects():
-        from medvqa.cases import load_cases
+    with gc_paused():
+        from medvqa.teaching.cases import load_cases
         from medvqa.ui.server import build_server, launch
 
         teaching = load_cases(cases)

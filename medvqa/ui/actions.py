@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from medvqa.batch import Result, grade_photo, grades_csv, urgency
-from medvqa.cases import EXAMPLES, TeachingCase
+from medvqa.cli.batch import Result, grade_photo, grades_csv, urgency
 from medvqa.errors import MedVQAError
-from medvqa.field import VIEW_PX, view_of
-from medvqa.model import Model
-from medvqa.photo import PhotoSource, open_photo
-from medvqa.portrait import portrait
+from medvqa.files.photo import PhotoSource, open_photo
+from medvqa.inference.model import Model
 from medvqa.region import parse_region
-from medvqa.simulation import with_exudates
+from medvqa.retina.display import retina_jpeg
+from medvqa.retina.view import VIEW_PX, view_of
+from medvqa.teaching.cases import EXAMPLES, TeachingCase
+from medvqa.teaching.simulation import with_exudates
 from medvqa.ui.consultation import DISPLAY_PX, Consultation
 from medvqa.ui.render import Slots, data_uri, render_slots
 from medvqa.ui.report import report_html, report_json
@@ -88,7 +88,9 @@ class Actions:
         """The photo at its own resolution. The page sends the file again, since the server never keeps it."""
         view = visit.photo.reading.view
         photo = open_photo(given.file or self.case(given.index).path, full_size=True)
-        return {"picture": data_uri(portrait(photo, view, min(MAX_DETAIL_PX, max(DISPLAY_PX, round(view.frame.side)))))}
+        return {
+            "picture": data_uri(retina_jpeg(photo, view, min(MAX_DETAIL_PX, max(DISPLAY_PX, round(view.frame.side)))))
+        }
 
     def mask(self, visit: Visit, given: Arguments) -> Reply:
         visit.photo.choose_mask(given.file)
@@ -159,7 +161,7 @@ class Actions:
 
     def _case_picture(self, index: int, side: int) -> bytes:
         photo = open_photo(self.case(index).path)
-        return portrait(photo, view_of(photo), side)
+        return retina_jpeg(photo, view_of(photo), side)
 
 
 def _changing(change: Callable[[Consultation, Arguments], None]) -> Callable[[Visit, Arguments], Reply]:

@@ -6,19 +6,19 @@ from functools import reduce
 import cv2
 import numpy as np
 
-from medvqa.answer import Answer
+from medvqa.answers.answer import Answer
+from medvqa.answers.grounded_reading import GroundedReading
+from medvqa.answers.places import area_of, drawn_cells, words_for
+from medvqa.answers.query import LESIONS, Finding, Place
+from medvqa.answers.reading import GRADE_QUESTION, Reading
 from medvqa.errors import MedVQAError
+from medvqa.files.masks import open_mask
+from medvqa.files.photo import PhotoSource, open_photo
 from medvqa.findings import Correction, Point
-from medvqa.grounded_reading import GroundedReading
-from medvqa.masks import open_mask
-from medvqa.model import Model
+from medvqa.inference.model import Model
 from medvqa.overlay import Layer, layers_of, outlines_of
-from medvqa.photo import PhotoSource, open_photo
-from medvqa.places import area_of, drawn_cells, words_for
-from medvqa.portrait import portrait
-from medvqa.question import LESIONS, Finding, Place
-from medvqa.reading import GRADE_QUESTION, Reading
 from medvqa.region import Circle, Mask, Region
+from medvqa.retina.display import retina_jpeg
 
 DISPLAY_PX = 1400
 MASK_PX = 768  # the long side at which a brush or mask is kept
@@ -37,7 +37,7 @@ class Consultation:
     def __init__(self, model: Model, source: PhotoSource, simulated: bool = False, credit: str = "") -> None:
         photo = open_photo(source)
         self._uncorrected = self.reading = model.read(photo)
-        self.picture = portrait(photo, self.reading.view, DISPLAY_PX)
+        self.picture = retina_jpeg(photo, self.reading.view, DISPLAY_PX)
         self.simulated = simulated
         self.credit = credit
         self.grade = self.shown = self.reading.ask(GRADE_QUESTION)  # `shown` has its evidence on the photo

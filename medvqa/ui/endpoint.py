@@ -10,9 +10,9 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from medvqa.errors import MedVQAError
-from medvqa.files import MAX_FILE_BYTES
-from medvqa.masks import open_mask
-from medvqa.model import Model
+from medvqa.files.limits import MAX_FILE_BYTES
+from medvqa.files.masks import open_mask
+from medvqa.inference.model import Model
 from medvqa.region import Mask, parse_region
 from medvqa.ui.lanes import MAX_WAITING_BYTES, Busy, Lane
 

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.requests import Request
 
 from medvqa.errors import MedVQAError
-from medvqa.files import MAX_FILE_BYTES
+from medvqa.files.limits import MAX_FILE_BYTES
 from medvqa.ui.gate import limited_stream
 
 MAX_WAITING_BYTES = 4 * MAX_FILE_BYTES

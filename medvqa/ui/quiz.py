@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from medvqa.answer import Answer
-from medvqa.cases import TeachingCase
+from medvqa.answers.answer import Answer
+from medvqa.answers.places import drawn_cells
+from medvqa.answers.query import Finding
+from medvqa.answers.reading import GRADE_QUESTION, Reading
 from medvqa.errors import MedVQAError
+from medvqa.files.masks import open_mask
 from medvqa.findings import MAP_PX, Point, distances_from
-from medvqa.masks import open_mask
 from medvqa.overlay import Layer, circle, layers_of, lesion_outlines
-from medvqa.places import drawn_cells
-from medvqa.question import Finding
-from medvqa.reading import GRADE_QUESTION, Reading
 from medvqa.region import Mask
+from medvqa.teaching.cases import TeachingCase
 
 MARK_RADIUS_PX = 24  # of the view; a mark hits if an exudate lies within it
 MAX_MARKS = 50

@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from medvqa.cases import EXAMPLES
-from medvqa.field import VIEW_PX
-from medvqa.question import LESIONS
-from medvqa.wording import NOT_A_DEVICE
+from medvqa.answers.query import LESIONS
+from medvqa.answers.wording import NOT_A_DEVICE
+from medvqa.retina.view import VIEW_PX
+from medvqa.teaching.cases import EXAMPLES
 
 STATIC = Path(__file__).with_name("static")
 Slots = dict[str, str]  # HTML, by the id of the element that it fills

@@ -8,13 +8,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from medvqa.model import Model
+from medvqa.answers.wording import GRADE_RULE, NEEDS_OCT, NOT_A_DEVICE
+from medvqa.inference.model import Model
 from medvqa.overlay import layers_of
-from medvqa.portrait import masked_jpeg
 from medvqa.region import Circle, Mask, Region
+from medvqa.retina.display import masked_jpeg
 from medvqa.ui.consultation import Consultation
 from medvqa.ui.render import STATIC, data_uri, render
-from medvqa.wording import GRADE_RULE, NEEDS_OCT, NOT_A_DEVICE
 
 REPORT_FORMAT = 1
 LIMITS = (

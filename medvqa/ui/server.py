@@ -12,11 +12,12 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
-from medvqa.cases import EXAMPLES, TeachingCase
+from medvqa.answers.wording import SUGGESTIONS
 from medvqa.errors import MedVQAError
-from medvqa.files import MAX_FILE_BYTES
-from medvqa.model import Model
+from medvqa.files.limits import MAX_FILE_BYTES
+from medvqa.inference.model import Model
 from medvqa.region import REGION_NAMES
+from medvqa.teaching.cases import EXAMPLES, TeachingCase
 from medvqa.ui.actions import THUMBNAIL_PX, Actions, Arguments
 from medvqa.ui.consultation import Consultation
 from medvqa.ui.endpoint import Endpoint
@@ -25,7 +26,6 @@ from medvqa.ui.lanes import Busy, Lane
 from medvqa.ui.render import STATIC, render
 from medvqa.ui.report import LIMITS
 from medvqa.ui.visits import IDLE_MINUTES, Visits
-from medvqa.wording import SUGGESTIONS
 
 MAX_WAITING_PHOTOS = 64
 MAX_WAITING_QUESTIONS = 256

@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from medvqa.batch import Result
+from medvqa.cli.batch import Result
 from medvqa.errors import MedVQAError
 from medvqa.findings import Point
 from medvqa.ui.consultation import Consultation

@@ -14,28 +14,28 @@ import torch
 from sklearn.metrics import average_precision_score
 
 import medvqa
-from medvqa.checkpoint import SHIPPED, write_description
+from medvqa.answers.grounded_reading import GroundedReading
+from medvqa.answers.query import Finding, Form, Query
+from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.errors import MedVQAError
-from medvqa.field import view_of
+from medvqa.files.idrid import IdridPhoto, read_idrid
+from medvqa.files.photo import PhotoSource, open_photo
 from medvqa.findings import VIEW_PER_MAP
-from medvqa.grounded_reading import GroundedReading
-from medvqa.idrid import IdridPhoto, read_idrid
-from medvqa.models.grounded import GroundedModel
-from medvqa.photo import PhotoSource, open_photo
-from medvqa.question import Finding, Form, Query
-from medvqa.reading import GRADE_QUESTION
-from train.evaluate import markdown_table, predict, write_results
-from train.files import write_json
-from train.grounded.cameras import jpeg
-from train.grounded.corpus import split_by_pairs
-from train.grounded.crops import EXUDATES
-from train.grounded.degradations import DEGRADATIONS
-from train.grounded.impostors import LEFT_OUT_KINDS, outer_eye, ultra_widefield
-from train.grounded.questions import same_meaning
-from train.grounded.written import written_questions
-from train.items import OVERALL_TYPES, read_items
-from train.metrics import Prediction, Share, accuracy, as_interval, as_percent, share, summarize
-from train.protocol import read_marks
+from medvqa.inference.checkpoint import SHIPPED, write_description
+from medvqa.inference.grounded import GroundedModel
+from medvqa.retina.view import view_of
+from train.data.items import OVERALL_TYPES, read_items
+from train.data.protocol import read_marks
+from train.engine.storage import write_json
+from train.evaluation.evaluate import markdown_table, predict, write_results
+from train.evaluation.metrics import Prediction, Share, accuracy, as_interval, as_percent, share, summarize
+from train.grounded.text.questions import same_meaning
+from train.grounded.text.written import written_questions
+from train.grounded.vision.cameras import jpeg
+from train.grounded.vision.corpus import split_by_pairs
+from train.grounded.vision.crops import EXUDATES
+from train.grounded.vision.degradations import DEGRADATIONS
+from train.grounded.vision.impostors import LEFT_OUT_KINDS, outer_eye, ultra_widefield
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def _pixels(model: GroundedModel, photos: Sequence[IdridPhoto]) -> Iterator[Figu
     for photo in photos:
         marked = read_marks(photo.masks[Finding.HARD_EXUDATES])
         view = view_of(open_photo(photo.path))
-        logits = np.where(view.retina[::2, ::2], model.scan(view).logits[EXUDATES], np.float32(edges[0]))
+        logits = np.where(view.retina[::2, ::2], model.image.predict(view).logits[EXUDATES], np.float32(edges[0]))
         step = VIEW_PER_MAP / view.frame.scale
         to_photo = np.array([[step, 0, view.frame.left + step / 2 - 0.5], [0, step, view.frame.top + step / 2 - 0.5]])
         enlarged = cv2.warpAffine(logits, to_photo, marked.shape[::-1], flags=cv2.INTER_CUBIC, borderValue=edges[0])
@@ -232,7 +232,8 @@ def _disc_side(photo: IdridPhoto) -> np.ndarray:
 def _questions(model: GroundedModel) -> Iterator[Figure]:
     for split, data in (("test", "Model-labelled everyday questions"), ("test-hard", "Model-labelled hard questions")):
         pairs = [
-            (model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in written_questions(split)
+            (model.questions.meaning_of(text)[0] or Query(Form.UNRELATED), meant)
+            for text, meant in written_questions(split)
         ]
         yield _share("Questions understood", share([same_meaning(found, meant) for found, meant in pairs]), data)
         wrong = [found.is_answerable and not same_meaning(found, meant) for found, meant in pairs]

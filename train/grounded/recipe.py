@@ -12,31 +12,32 @@ import torch
 from accelerate import PartialState
 from transformers import ElectraConfig
 
-from medvqa.checkpoint import Checkpoint, save_checkpoint
-from medvqa.contrast import contrast_of
 from medvqa.errors import MedVQAError
-from medvqa.idrid import read_idrid
-from medvqa.models.answerability import AnswerabilityHead
-from medvqa.models.grounded import IMAGE_FEATURES, GroundedModel, Thresholds
-from medvqa.models.language import QuestionNetwork
-from medvqa.models.lesions import LesionNetwork
-from medvqa.models.overview import OverviewNetwork
-from medvqa.photo import open_photo
-from medvqa.quality import Quality, quality_of
-from train.defaults import ELECTRA
-from train.files import as_json, half_precision
-from train.grounded import questions
-from train.grounded.answerability import FeaturePairs, HeadTask, answerability_cases
-from train.grounded.corpus import Sample, load_corpus, split_by_pairs
-from train.grounded.lesions import LesionTask
-from train.grounded.overview import OverviewTask
-from train.grounded.thresholds import quality_floor, question_threshold, with_lesion_thresholds
-from train.grounded.written import written_questions
-from train.loop import Schedule, Task, fit
-from train.pretrained import downloading
-from train.recipe import INITIAL_SEED, Recipe
-from train.run_folder import claim, finished_soup, is_finished
-from train.soup import Soup
+from medvqa.files.idrid import read_idrid
+from medvqa.files.photo import open_photo
+from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
+from medvqa.inference.grounded import IMAGE_FEATURES, GroundedModel
+from medvqa.inference.thresholds import Thresholds
+from medvqa.networks.answerability import AnswerabilityHead
+from medvqa.networks.language import QuestionNetwork
+from medvqa.networks.lesions import LesionNetwork
+from medvqa.networks.overview import OverviewNetwork
+from medvqa.retina.contrast import contrast_of
+from medvqa.retina.quality import Quality, quality_of
+from train.engine.defaults import ELECTRA
+from train.engine.loop import Schedule, Task, fit
+from train.engine.pretrained import downloading
+from train.engine.recipe import INITIAL_SEED, Recipe
+from train.engine.run_folder import claim, finished_soup, is_finished
+from train.engine.storage import as_json, half_precision
+from train.grounded.text import questions
+from train.grounded.text.written import written_questions
+from train.grounded.vision.answerability import FeaturePairs, HeadTask, answerability_cases
+from train.grounded.vision.corpus import Sample, load_corpus, split_by_pairs
+from train.grounded.vision.lesions import LesionTask
+from train.grounded.vision.overview import OverviewTask
+from train.grounded.vision.thresholds import quality_floor, question_threshold, with_lesion_thresholds
+from train.soup.averaging import Soup
 
 log = logging.getLogger(__name__)
 
@@ -161,10 +162,12 @@ class GroundedRecipe(Recipe):
             UNSET,
             quality=quality_floor([quality_of(sample.view, contrast_of(sample.view)) for sample in self.corpus]),
             question=question_threshold(
-                questions.understand(model.questions, phrasings), [meant for _, meant in phrasings]
+                questions.understand(model.questions.network, phrasings), [meant for _, meant in phrasings]
             ),
         )
-        return with_lesion_thresholds(thresholds, {s: model.scan(s.view) for s in self.corpus if s.split == "val"})
+        return with_lesion_thresholds(
+            thresholds, {s: model.image.predict(s.view) for s in self.corpus if s.split == "val"}
+        )
 
     def _train_head(self, model: GroundedModel, folder: Path) -> Soup:
         rng = np.random.default_rng(self.seed)

@@ -1,0 +1,1 @@
+"""Findings, a Query and a region to an Answer. Nothing here imports torch."""

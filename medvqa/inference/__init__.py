@@ -1,0 +1,1 @@
+"""Checkpoints, devices, and running the networks to get Findings and a Query."""

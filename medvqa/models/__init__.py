@@ -1,1 +1,0 @@
-"""The networks, and the models that answer with them."""

@@ -1,0 +1,1 @@
+"""A photo to the retina, cut out and normalised."""

@@ -1,0 +1,1 @@
+"""Cases, simulated lesions and the quiz."""

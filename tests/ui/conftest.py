@@ -1,0 +1,58 @@
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from medvqa.teaching.cases import EXAMPLES
+from medvqa.ui.server import build_server, launch
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def serving(model, cases=EXAMPLES, **options):
+    server = build_server(model, cases, host="127.0.0.1", **options)
+    server.url = launch(server, "127.0.0.1", None)
+    try:
+        yield server
+    finally:
+        server.get_blocks().close(verbose=False)
+
+
+@pytest.fixture(scope="package")
+def server(model):
+    with serving(model) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def browser():
+    path = os.environ.get("MEDVQA_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("needs Chromium on PATH, or MEDVQA_CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens the page in a browser of its own. The test fails on any script error or request to another host."""
+    contexts, faults = [], []
+
+    def open_page(url=server.url, width=1366, height=768, **options):
+        contexts.append(browser.new_context(viewport={"width": width, "height": height}, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on(
+            "request", lambda request: request.url.startswith((url, "data:", "blob:")) or faults.append(request.url)
+        )
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults

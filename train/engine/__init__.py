@@ -1,0 +1,1 @@
+"""What every recipe shares: the loop and the run folder."""

@@ -1,0 +1,242 @@
+"""The training loop of every recipe: train, validate on a schedule, keep the best checkpoints, fuse them."""
+
+import hashlib
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast, reduce
+from torch import Tensor, nn
+
+from medvqa.errors import MedVQAError
+from medvqa.files.writing import replacing
+from medvqa.inference.device import has_bf16, keep_freed_memory, sent_to
+from train.engine.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
+from train.engine.storage import Weights, write_json, write_weights
+from train.soup.averaging import Soup, greedy_soup
+
+log = logging.getLogger(__name__)
+
+REPORT_SECONDS = 30
+WARMUP_SHARE = 0.03
+Batch = dict[str, Tensor]
+
+
+class Diverged(MedVQAError):
+    pass
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Progress runs from 0 to 1, by steps or by the time budget, whichever is further along."""
+
+    steps: int
+    validate_at: tuple[float, ...]  # values of progress, ending with 1
+    learning_rate: float
+    minutes: float | None = None  # for training steps; validation and the soup come on top
+    weight_decay: float = 0.01
+    max_gradient_norm: float | None = 1.0
+    accumulate: int = 1  # batches per step in each process
+    patience: int | None = None  # stop after this many validations with no gain
+    keep: int = 3  # checkpoints offered to the soup
+    seed: int = 42
+
+
+class Task(ABC):
+    """What a recipe gives the loop."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network
+        self.memory: dict[str, Any] = {}  # tensors and plain values that must survive a resume
+
+    @abstractmethod
+    def batch(self, index: int, rng: np.random.Generator) -> Batch:
+        """The run's `index`-th batch, counted across processes. It draws only on `rng`, so that a run can resume."""
+
+    @abstractmethod
+    def loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        """`network` is the task's own, wrapped for mixed precision and several processes."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """Score `self.network`; higher is better. The loop sets evaluation mode and turns gradients off."""
+
+    def review(self, progress: float) -> None:  # noqa: B027
+        """A chance to update `memory` after a validation."""
+
+    def rate_factor(self, progress: float) -> float:
+        """A short warm-up, then a cosine that ends high enough for the last checkpoints to differ."""
+        return min(1, 0.02 + progress / WARMUP_SHARE) * (0.05 + 0.95 * (1 + math.cos(math.pi * progress)) / 2)
+
+    def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters()), "lr": learning_rate}]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def score(self, weights: Weights | None = None) -> float:
+        if weights is not None:
+            self.network.load_state_dict(weights)
+        self.network.eval()
+        with torch.no_grad():
+            return self.validate()
+
+
+@dataclass
+class Position:
+    step: int = 0
+    seconds: float = 0
+    history: list[dict[str, Any]] = field(default_factory=list)  # one entry per validation
+
+    def progress(self, schedule: Schedule) -> float:
+        by_time = self.seconds / (60 * schedule.minutes) if schedule.minutes else 0
+        return min(1, max(self.step / schedule.steps, by_time))
+
+    def finished(self, schedule: Schedule) -> bool:
+        if not self.history:
+            return False
+        since_gain = len(self.history) - 1 - int(np.argmax([entry["score"] for entry in self.history]))
+        return self.history[-1]["progress"] >= 1 or since_gain == schedule.patience
+
+
+def fit(task: Task, schedule: Schedule, folder: Path, settings: dict[str, Any] | None = None) -> Soup:
+    """Train in `folder`, or carry on from its last validation, and leave the greedy soup in `task.network`.
+
+    `settings` are the recipe's own. A folder that was started with other settings is refused.
+    """
+    accelerator = Accelerator(gradient_accumulation_steps=schedule.accumulate, mixed_precision=_mixed_precision())
+    with accelerator.main_process_first():
+        settings = {"schedule": asdict(schedule), "processes": accelerator.num_processes, **(settings or {})}
+        claim(folder, settings, initial_weights=_digest(task.network))
+    task.network.to(accelerator.device)
+    keep_freed_memory()
+    if not is_finished(folder):
+        _train(task, schedule, folder, accelerator)
+        if accelerator.is_main_process:
+            soup = greedy_soup(kept_checkpoints(folder), task.score)
+            write_soup(soup, folder)
+            (folder / "resume.pt").unlink()
+        accelerator.wait_for_everyone()
+    soup = finished_soup(folder)
+    task.network.eval().load_state_dict(soup.weights)
+    return soup
+
+
+def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerator) -> None:
+    optimizer = torch.optim.AdamW(
+        task.parameter_groups(schedule.learning_rate), weight_decay=schedule.weight_decay, fused=True
+    )
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
+    position = _resume(task, optimizer, folder)
+    network, optimizer = accelerator.prepare(task.network, optimizer)
+    losses: list[Tensor] = []
+    reported = position.seconds
+    while not position.finished(schedule):
+        started = time.monotonic()
+        for group, rate in zip(optimizer.param_groups, peak_rates, strict=True):
+            group["lr"] = rate * task.rate_factor(position.progress(schedule))
+        losses += _step(task, network, optimizer, schedule, position.step, accelerator)
+        position.step += 1
+        position.seconds += time.monotonic() - started
+        if accelerator.num_processes > 1:  # they must agree on when to report and validate
+            position.seconds = float(broadcast(torch.tensor(position.seconds, device=accelerator.device)))
+        progress = position.progress(schedule)
+        validated = position.history[-1]["progress"] if position.history else 0
+        due = any(validated + 1e-9 < mark <= progress + 1e-9 for mark in schedule.validate_at)
+        if due or position.seconds - reported > REPORT_SECONDS:
+            recent = _mean_loss(losses[-50:], position.step)
+            log.info("%s: %3.0f%%, step %d, loss %.4f", folder.name, 100 * progress, position.step, recent)
+            reported = position.seconds
+        if due:
+            loss, losses = _mean_loss(losses, position.step), []
+            score = float(broadcast(torch.tensor(task.score(), dtype=torch.float64).to(accelerator.device)))
+            log.info("%s: validation score %.4f at step %d", folder.name, score, position.step)
+            position.history.append(
+                {"step": position.step, "progress": progress, "seconds": position.seconds, "loss": loss, "score": score}
+            )
+            with torch.no_grad():
+                task.review(progress)
+            if accelerator.is_main_process:
+                _save(task, optimizer, position, folder)
+
+
+def _step(
+    task: Task,
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    schedule: Schedule,
+    step: int,
+    accelerator: Accelerator,
+) -> list[Tensor]:
+    network.train()
+    losses = []
+    for part in range(schedule.accumulate):
+        index = (step * schedule.accumulate + part) * accelerator.num_processes + accelerator.process_index
+        rng = np.random.default_rng([schedule.seed, index])
+        torch.manual_seed(rng.integers(2**31))  # dropout repeats after a resume
+        with accelerator.accumulate(network):
+            batch = {name: sent_to(accelerator.device, part) for name, part in task.batch(index, rng).items()}
+            loss = task.loss(network, batch)
+            accelerator.backward(loss)
+            if accelerator.sync_gradients and schedule.max_gradient_norm:
+                accelerator.clip_grad_norm_(network.parameters(), schedule.max_gradient_norm)
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.detach())  # read later: reading it now would make a GPU wait
+    return losses
+
+
+def _mean_loss(losses: list[Tensor], step: int) -> float:
+    loss = float(reduce(torch.stack(losses).mean(), "mean"))
+    if not math.isfinite(loss):
+        raise Diverged(f"Training diverged: the loss was {loss} by step {step}, so try a lower learning rate.")
+    return loss
+
+
+def _mixed_precision() -> str:
+    if torch.cuda.is_available():
+        return "bf16" if has_bf16(torch.device("cuda")) else "fp16"
+    return "bf16" if has_bf16(torch.device("cpu")) else "no"
+
+
+def _digest(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in network.parameters():
+        digest.update(parameter.detach().cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _save(task: Task, optimizer: torch.optim.Optimizer, position: Position, folder: Path) -> None:
+    """Replacing resume.pt commits the validation: all that it refers to is written before, and pruned after."""
+    weights = task.network.state_dict()
+    write_weights(checkpoint_path(folder, position.step), weights)
+    write_json(folder / "history.json", position.history)
+    state = {
+        "weights": weights,
+        "optimizer": optimizer.state_dict(),
+        "position": asdict(position),
+        "memory": task.memory,
+    }
+    with replacing(folder / "resume.pt") as partial:
+        torch.save(state, partial)
+    for path in set((folder / "checkpoints").iterdir()) - {kept.path for kept in kept_checkpoints(folder)}:
+        path.unlink()
+
+
+def _resume(task: Task, optimizer: torch.optim.Optimizer, folder: Path) -> Position:
+    if not (folder / "resume.pt").exists():
+        return Position()
+    state = torch.load(folder / "resume.pt", map_location="cpu", weights_only=True)
+    task.network.load_state_dict(state["weights"])
+    optimizer.load_state_dict(state["optimizer"])
+    task.memory = state["memory"]
+    log.info("%s: resuming at step %d", folder.name, state["position"]["step"])
+    return Position(**state["position"])

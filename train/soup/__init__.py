@@ -1,0 +1,1 @@
+"""Fusing checkpoints into model soups."""
