@@ -1,7 +1,8 @@
 """What was found in a photo. Every answer, count and overlay derives from this, so they can't disagree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 
 import cv2
 import numpy as np
@@ -21,6 +22,15 @@ DISMISS_REACH_DD = 0.15
 Point = tuple[float, float]
 
 
+class Obstacle(StrEnum):
+    """Why a part of a photo can't be read."""
+
+    SHADOW = auto()  # too little light, or lashes
+    GLARE = auto()
+    HAZE = auto()
+    BLUR = auto()  # also low resolution and heavy compression
+
+
 @dataclass(frozen=True)
 class Correction:
     """A user's overruling, at (x, y) in pixels of the upright photo."""
@@ -35,11 +45,22 @@ class Correction:
 class Findings:
     """Maps are (MAP_PX, MAP_PX) and cover the view. Points and lengths are in view pixels."""
 
-    margins: Mapping[Finding, np.ndarray]  # logits past the threshold: a lesion is wherever this is above 0
+    # Logits past the threshold, for each lesion and look-alike that the model names: it is wherever this is above 0.
+    margins: Mapping[Finding, np.ndarray]
     retina: np.ndarray  # bool
     disc: Point | None  # None when it isn't in the picture
     fovea: Point | None
-    disc_diameter: float  # fixed when the photo is read
+    disc_diameter: float  # a guess unless `has_scale`
+    has_scale: bool = True  # whether the disc diameter was measured
+    # Logits that a lesion would be seen there: a cell of the retina is unreadable below 0.
+    readability: np.ndarray = field(default_factory=lambda: np.full((MAP_PX, MAP_PX), CERTAIN, np.float32))
+    # uint8: each cell's likeliest Obstacle, by its position in the enum. It means nothing where the cell is readable.
+    obstacles: np.ndarray = field(default_factory=lambda: np.zeros((MAP_PX, MAP_PX), np.uint8))
+    possible: Mapping[Finding, np.ndarray] = field(default_factory=dict)  # bool: near misses, not counted as lesions
+    landmark_certainty: float = 1.0  # the probability that the disc and the fovea are where they are marked
+    # Probabilities, on which 0.5 decides. None if the model has no weights for them.
+    referable: float | None = None  # moderate or worse diabetic retinopathy
+    other_disease: float | None = None  # something else is plainly wrong, such as a detachment
 
     def __post_init__(self) -> None:
         for layer in (self.retina, *self.margins.values()):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from medvqa.answers.answer import Answer
+from medvqa.answers.claim import Judge
 from medvqa.answers.places import area_of, words_for
 from medvqa.answers.query import LESIONS, Finding, Form, Place, Query
 from medvqa.answers.reading import Reading, no_region_chosen
@@ -21,6 +22,7 @@ class GroundedReading(Reading):
     # A question's meaning, or None if it is unclear, and its answerability from this photo.
     understand: Callable[[str], tuple[Query | None, float]]
     calibrations: dict[str, Calibration]
+    judge: Judge
     corrections: tuple[Correction, ...] = ()
 
     def corrected(self, correction: Correction) -> "GroundedReading":

@@ -32,6 +32,10 @@ class Finding(StrEnum):
     COTTON_WOOL_SPOTS = auto()
     DISC = auto()
     FOVEA = auto()
+    DRUSEN = auto()
+    SCARS = auto()  # and atrophy
+    REFLECTIONS = auto()
+    MARKS = auto()  # arrows, lines and text that someone added
 
 
 class Place(StrEnum):
@@ -57,6 +61,7 @@ class Place(StrEnum):
 
 
 LESIONS = (Finding.HARD_EXUDATES, Finding.HAEMORRHAGES, Finding.MICROANEURYSMS, Finding.COTTON_WOOL_SPOTS)
+LOOK_ALIKES = (Finding.DRUSEN, Finding.SCARS, Finding.REFLECTIONS, Finding.MARKS)
 FORMS_ABOUT_A_FINDING = (Form.PRESENCE, Form.ABSENCE, Form.COUNT, Form.AREA, Form.LOCATION, Form.DISTANCE)
 ANSWERABLE_FORMS = (*FORMS_ABOUT_A_FINDING, Form.GRADE, Form.EDEMA, Form.REASON, Form.EYE)
 

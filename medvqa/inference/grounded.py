@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medvqa.answers.claim import Claim, ClaimKind
 from medvqa.answers.grounded_reading import GroundedReading
 from medvqa.answers.query import Query
 from medvqa.files.photo import Photo
+from medvqa.findings import Findings
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.detection import findings_of
 from medvqa.inference.model import Model
@@ -57,7 +59,9 @@ class GroundedModel(Model):
         for size, overview, flaw in zip(sizes, overviews, flaws, strict=True):
             findings = None if flaw else findings_of(Prediction(overview, next(maps)), limits)
             understand = partial(self._understand, self.image_features(overview))
-            readings.append(GroundedReading(size, overview.view, findings, flaw, understand, limits.calibrations))
+            readings.append(
+                GroundedReading(size, overview.view, findings, flaw, understand, limits.calibrations, _judge)
+            )
         return readings
 
     def image_features(self, overview: OverviewResult) -> Tensor:
@@ -73,3 +77,11 @@ class GroundedModel(Model):
     def _understand(self, image_features: Tensor, question: str) -> tuple[Query | None, float]:
         query, text_features = self.questions.meaning_of(question)
         return query, float(self.answerability(image_features, text_features))
+
+
+def _judge(findings: Findings | None, claim: Claim) -> float:
+    """A rule, until the checkpoint has a head for claims."""
+    if findings is None or claim.kind is ClaimKind.UNSUPPORTED or not claim.cells.any():
+        return 0.0
+    readable = (findings.readability[claim.cells] > 0).mean() > 0.85
+    return float(readable or claim.margin > 3 if claim.kind is ClaimKind.PRESENCE else readable and claim.coverage >= 1)
