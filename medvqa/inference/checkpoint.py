@@ -12,8 +12,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from medvqa.errors import MedVQAError
+from medvqa.inference.quantization import widened
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "weights"
 DESCRIPTION_FILE = "model.json"
 VOCABULARY_FILE = "vocabulary.json"
@@ -27,7 +28,7 @@ class Checkpoint:
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
-    """Write `folder`, which must be new, empty or a checkpoint."""
+    """Write `folder`, which must be new, empty or a checkpoint. Weights are stored as given, `narrowed` or not."""
     if folder.exists() and any(folder.iterdir()) and not (folder / DESCRIPTION_FILE).exists():
         raise MedVQAError(f"{folder} holds files that are not a checkpoint, so choose another folder.")
     staging = folder.with_name(folder.name + ".partial")
@@ -63,7 +64,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         for path in paths:
             if _digest(path) != description["files"][path.name]:
                 raise MedVQAError(f"The checkpoint is damaged: {path.name} isn't the file that was saved.")
-        weights = {path.stem: load_file(path) for path in paths if path.suffix == ".safetensors"}
+        weights = {path.stem: widened(load_file(path)) for path in paths if path.suffix == ".safetensors"}
         return Checkpoint(description, weights, json.loads((folder / VOCABULARY_FILE).read_bytes()))
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise damaged(error) from error

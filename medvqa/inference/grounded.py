@@ -15,6 +15,7 @@ from medvqa.files.photo import Photo
 from medvqa.findings import Findings
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.detection import findings_of
+from medvqa.inference.migration import migrated
 from medvqa.inference.model import Model
 from medvqa.inference.questions import QuestionReader
 from medvqa.inference.thresholds import Thresholds
@@ -34,6 +35,7 @@ class GroundedModel(Model):
     )
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+        checkpoint = migrated(checkpoint)
         super().__init__(checkpoint, device)
         config = checkpoint.description["config"]
         self.thresholds = Thresholds.from_json(checkpoint.description["thresholds"])
