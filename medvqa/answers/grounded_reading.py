@@ -19,8 +19,7 @@ from medvqa.retina.quality import Flaw
 @dataclass(frozen=True, eq=False)
 class GroundedReading(Reading):
     flaw: Flaw | None  # why there are no findings
-    # A question's meaning, or None if it is unclear, and its answerability from this photo.
-    understand: Callable[[str], tuple[Query | None, float]]
+    understand: Callable[[str], tuple[Query, ...]]  # empty if the question is unclear
     calibrations: dict[str, Calibration]
     judge: Judge
     corrections: tuple[Correction, ...] = ()
@@ -34,7 +33,7 @@ class GroundedReading(Reading):
         return replace(self, findings=findings, corrections=(*self.corrections, correction))
 
     def _answer(self, question: str, region: Region | None) -> Answer:
-        query, answerability = self.understand(question)
+        query, answerability = next(iter(self.understand(question)), None), float(self.findings is not None)
         if query is None or (refusal := _refusal(query)):
             reason = self.flaw or f"{refusal if query else UNSURE} {CAN_ASK}"
             return Answer(None, None, _declined(answerability), "", str(reason), query=query)

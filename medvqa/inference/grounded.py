@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -60,9 +59,8 @@ class GroundedModel(Model):
         readings = []
         for size, overview, flaw in zip(sizes, overviews, flaws, strict=True):
             findings = None if flaw else findings_of(Prediction(overview, next(maps)), limits)
-            understand = partial(self._understand, self.image_features(overview))
             readings.append(
-                GroundedReading(size, overview.view, findings, flaw, understand, limits.calibrations, _judge)
+                GroundedReading(size, overview.view, findings, flaw, self._understand, limits.calibrations, _judge)
             )
         return readings
 
@@ -75,10 +73,9 @@ class GroundedModel(Model):
             np.append(overview.features, 5 * np.array(measures))[None], dtype=torch.float32, device=self.device
         )
 
-    @torch.inference_mode()
-    def _understand(self, image_features: Tensor, question: str) -> tuple[Query | None, float]:
-        query, text_features = self.questions.meaning_of(question)
-        return query, float(self.answerability(image_features, text_features))
+    def _understand(self, question: str) -> tuple[Query, ...]:
+        query = self.questions.meaning_of(question)[0]
+        return (query,) if query else ()
 
 
 def _judge(findings: Findings | None, claim: Claim) -> float:

@@ -12,7 +12,7 @@ from medvqa.answers.query import FORMS_ABOUT_A_FINDING, Finding, Form, Place, Qu
 from medvqa.inference.spelling import Speller
 
 MAX_TOKENS = 512
-LABELS: dict[str, list[Any]] = {"form": list(Form), "finding": list(Finding)[:6], "place": list(Place)}
+LABELS: dict[str, list[Any]] = {"form": list(Form)[:17], "finding": list(Finding)[:6], "place": list(Place)[:19]}
 
 
 class Meaning(NamedTuple):
