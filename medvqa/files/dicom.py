@@ -1,4 +1,4 @@
-"""The picture in a DICOM file. No tag is read but those that describe the pixels."""
+"""The picture in a DICOM file. No tag is read but those that describe the pixels, and which eye it is."""
 
 import io
 
@@ -18,10 +18,24 @@ JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *LOSSLESS_JPEG)
 PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.RLELossless)
 
 
-def open_dicom(data: bytes) -> Image.Image:
+EYES = {"L": "left", "R": "right", "OS": "left", "OD": "right"}
+
+
+def open_dicom(data: bytes) -> tuple[Image.Image, str | None]:
+    """The file's one picture, and its laterality: "left", "right", or None if the file doesn't name one eye."""
     if uid.DeflatedExplicitVRLittleEndian.encode() in data[:1024]:  # pydicom would inflate it without a limit
         raise _unsupported("deflate")
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    return _picture(dataset), _laterality(dataset)
+
+
+def _laterality(dataset: pydicom.Dataset) -> str | None:
+    """The picture's own tag comes first: its series may hold both eyes."""
+    written = dataset.get("ImageLaterality") or dataset.get("Laterality")
+    return EYES.get(str(written).strip().upper())
+
+
+def _picture(dataset: pydicom.Dataset) -> Image.Image:
     if "PixelData" not in dataset:
         raise MedVQAError("The DICOM file holds no picture: it is a report or an index, or it was cut short.")
     if int(dataset.get("NumberOfFrames") or 1) > 1:

@@ -1,5 +1,6 @@
 """Reading a picture that marks a region."""
 
+import math
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,11 +14,13 @@ from medvqa.files.pixel_formats import open_picture, picture_of_array, plain_pic
 
 MaskSource: TypeAlias = str | Path | bytes | Image.Image | np.ndarray
 
+SHAPE_TOLERANCE = 0.005  # of the aspect ratio, beyond what rounding a side to whole pixels does to it
+SMALLEST_ROUNDED_PX = 16
 NOISE_LEVELS = 32  # how far JPEG moves a flat colour, out of 255
 ADVICE = "so paint the region in one colour on a plain black or transparent background"
 
 
-def open_mask(source: MaskSource) -> np.ndarray:
+def open_mask(source: MaskSource, *, allow_empty: bool = False) -> np.ndarray:
     """The marked pixels, as (height, width) bool at the mask's own size.
 
     The region is white or grey on black, colour on black or white, or anything on a transparent background.
@@ -31,9 +34,28 @@ def open_mask(source: MaskSource) -> np.ndarray:
         raise MedVQAError("The mask is too faint to tell from JPEG noise, so save it as PNG, or in white on black.")
     # A program that passes an array means its true values, however much of the picture they cover.
     marked = _marked(pixels, may_be_inverted=not isinstance(source, np.ndarray))
-    if not marked.any():
+    if not (marked.any() or allow_empty):
         raise MedVQAError("The mask is empty: it marks no region.")
     return marked
+
+
+def check_mask_shape(mask: np.ndarray, photo_size: tuple[int, int]) -> bool:
+    """Whether a (height, width) mask must be stretched to cover an upright photo of (width, height).
+
+    A mask may have any size, but only a square, as DME VQA's masks are, may differ from its photo in shape.
+    Any other is a MedVQAError.
+    """
+    (height, width), (photo_width, photo_height) = mask.shape, photo_size
+    distortion = abs(math.log(width / height * photo_height / photo_width))
+    is_turned = (height, width) == photo_size and width != height
+    if distortion <= SHAPE_TOLERANCE + 1 / max(SMALLEST_ROUNDED_PX, min(width, height)) and not is_turned:
+        return False
+    if width == height:
+        return True
+    sizes = f"The mask is {width} × {height} pixels and the photo {photo_width} × {photo_height}"
+    if (width - height) * (photo_width - photo_height) < 0:
+        raise MedVQAError(f"{sizes}: one is rotated, as when a tool ignores EXIF, so turn the mask as the photo shows.")
+    raise MedVQAError(f"{sizes}, a different shape, so export the mask uncropped and without margins.")
 
 
 def _open(source: MaskSource) -> Image.Image:

@@ -24,6 +24,7 @@ SIDEWAYS = (
 class Photo:
     pixels: np.ndarray  # (height, width, 3) uint8 RGB, upright, read-only, possibly reduced
     size: tuple[int, int]  # (width, height) of the upright original, which regions refer to
+    laterality: str | None = None  # "left" or "right", if a DICOM file says which eye it shows
 
 
 PhotoSource: TypeAlias = str | Path | bytes | Image.Image | np.ndarray | Photo
@@ -33,12 +34,12 @@ def open_photo(source: PhotoSource, *, full_size: bool = False) -> Photo:
     """Decode a path, a file's bytes, a Pillow image or an RGB array. A Photo is returned as it is.
 
     Unless `full_size`, the pixels are reduced by the largest power of two that leaves the short side at least
-    WORKING_SIDE_PX. No metadata is kept.
+    WORKING_SIDE_PX. No metadata is kept but a DICOM file's laterality.
     """
     if isinstance(source, Photo):
         return source
     with decoding("photo"):
-        image = _open(source)
+        image, laterality = _open(source)
         width, height = image.size
         check_pixels(width, height, "photo")
         reduction = 1 if full_size else _reduction(min(width, height))
@@ -51,14 +52,15 @@ def open_photo(source: PhotoSource, *, full_size: bool = False) -> Photo:
         image = upright(image.reduce(reduction) if reduction > 1 else image, turn)
         pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     pixels.flags.writeable = False
-    return Photo(pixels, (height, width) if turn in SIDEWAYS else (width, height))
+    return Photo(pixels, (height, width) if turn in SIDEWAYS else (width, height), laterality)
 
 
-def _open(source: PhotoSource) -> Image.Image:
+def _open(source: PhotoSource) -> tuple[Image.Image, str | None]:
+    """The picture, and which eye the file says that it shows."""
     if isinstance(source, Image.Image):
-        return source
+        return source, None
     if isinstance(source, np.ndarray):
-        return picture_of_array(source, "photo")
+        return picture_of_array(source, "photo"), None
     if not isinstance(source, str | Path | bytes):
         raise MedVQAError(f"A photo is a path, bytes, a Pillow image or an array, not {type(source).__name__}.")
     data = read_file(source, "photo")
@@ -66,7 +68,7 @@ def _open(source: PhotoSource) -> Image.Image:
         from medvqa.files.dicom import open_dicom
 
         return open_dicom(data)
-    return open_picture(data, "photo")
+    return open_picture(data, "photo"), None
 
 
 def _reduction(short_side: int) -> int:

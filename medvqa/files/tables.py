@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 
 from medvqa.errors import MedVQAError
 from medvqa.files.limits import MAX_FILE_BYTES, decoding, read_file
+from medvqa.files.text import decode_text
 
 MAX_TABLE_BYTES = 20_000_000
 MAX_ROWS = 200_000
@@ -70,12 +71,7 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
 
 
 def _csv_readings(data: bytes) -> Iterator[Iterator[Row]]:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise MedVQAError(f'Line {line} of the table is not UTF-8, so save it as "CSV UTF-8" or .xlsx.') from None
-    lines = io.StringIO(text, newline="").readlines()
+    lines = io.StringIO(decode_text(data, "table"), newline="").readlines()
     return (_csv_rows(lines, delimiter) for delimiter in ",;\t|")
 
 
