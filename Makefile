@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# ARGS goes to the app or to pytest. TORCH=cpu, or a CUDA build such as TORCH=cu126, chooses the PyTorch to install.
+SUITABLE := import sys; sys.exit(sys.version_info < (3, 11))
+CANDIDATES := python3 python3.14 python3.13 python3.12 python3.11
+PYTHON ?= $(shell for name in $(CANDIDATES); do $$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
 .PHONY: run test check
@@ -14,13 +17,28 @@ check: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# A .venv that is missing, half made or of too old a Python is made anew.
+ifneq ($(shell $(BIN)/python -c 'import pip; $(SUITABLE)' 2>/dev/null && echo usable),usable)
+.PHONY: $(BIN)/python .venv/app-installed .venv/dev-installed
+endif
 
-.venv/app-installed: requirements.txt pyproject.toml | $(BIN)/python
+$(BIN)/python:
+	@"$(PYTHON)" -c '$(SUITABLE)' 2>/dev/null || { \
+	  echo "medvqa needs Python 3.11 or later: install it from python.org, or name it with PYTHON=/path/to/python." >&2; \
+	  exit 1; }
+	"$(PYTHON)" -m venv --clear .venv
+
+.venv/app-installed: requirements.txt pyproject.toml $(TORCH:%=.venv/torch-%) | $(BIN)/python
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-.venv/dev-installed: requirements.txt pyproject.toml | $(BIN)/python
+.venv/dev-installed: requirements.txt pyproject.toml $(TORCH:%=.venv/torch-%) | $(BIN)/python
 	$(BIN)/python -m pip install -e ".[dev]"
 	touch $@ .venv/app-installed
+
+# pip would count another build of the same version as installed.
+.venv/torch-%: | $(BIN)/python
+	rm -f .venv/torch-* .venv/*-installed
+	$(BIN)/python -m pip uninstall --yes --quiet torch torchvision
+	$(BIN)/python -m pip install torch torchvision --index-url https://download.pytorch.org/whl/$*
+	touch $@

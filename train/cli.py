@@ -23,6 +23,10 @@ def main(argv: list[str] | None = None) -> int:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("train").setLevel(logging.INFO)
     try:
+        if args.trains:
+            from train.engine.device import train_on
+
+            train_on(args.device)
         args.action(args)
     except MedVQAError as error:
         print(f"train: {error}", file=sys.stderr)
@@ -39,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, action: Action, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
-        added.set_defaults(action=action)
+        added.set_defaults(action=action, trains=False)
         return added
 
     grounded = command("grounded", _grounded, "make the shipped model from an IDRiD folder")
@@ -102,7 +106,6 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--record", action="store_true", help="also write the figures into the checkpoint, for the page")
     for one in (evaluate, audit):
         one.add_argument("--model", type=Path, help="a checkpoint (default: the shipped model)")
-        one.add_argument("--device", default="auto")
 
     score = command(
         "score", _score, "ask an answerability checkpoint whether a question can be answered from a picture"
@@ -110,6 +113,11 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("model", type=Path)
     score.add_argument("picture", type=Path)
     score.add_argument("question")
+
+    for one in (grounded, paper, sweep, vt, soup):
+        one.set_defaults(trains=True)
+    for one in (grounded, paper, sweep, vt, soup, evaluate, audit, score):
+        one.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
 
     dme_vqa = command("build-dme-vqa", _build_dme_vqa, "build a data set in the DME VQA layout from IDRiD")
     fundus = command("build-answerability", _build_answerability, "build fundus answerability data in VizWiz's layout")
@@ -199,6 +207,7 @@ def _audit(args: argparse.Namespace) -> None:
 
 def _score(args: argparse.Namespace) -> None:
     from medvqa.inference.checkpoint import load_checkpoint
+    from medvqa.inference.device import choose_device
     from train.data.vizwiz import Pair
     from train.papers.vt_transformer import Encoded, VtTransformer
 
@@ -206,7 +215,8 @@ def _score(args: argparse.Namespace) -> None:
     if checkpoint.description.get("recipe") != "answerability":
         raise MedVQAError("This checkpoint answers questions, so use `medvqa ask --model`.")
     pair = Pair(args.picture, args.question, None)
-    print(f"{Encoded(VtTransformer.from_checkpoint(checkpoint), [pair], frozen=True).scores()[0]:.4f}")
+    network = VtTransformer.from_checkpoint(checkpoint).to(choose_device(args.device))
+    print(f"{Encoded(network, [pair], frozen=True).scores()[0]:.4f}")
 
 
 def _build_dme_vqa(args: argparse.Namespace) -> None:

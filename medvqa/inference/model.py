@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from itertools import repeat
+from itertools import islice, repeat
+from os import PathLike
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from medvqa.answers.reading import Reading
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import Photo, PhotoSource, open_photo
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.device import keep_freed_memory
+from medvqa.inference.device import answering_dtype, device_name, running_on
 
 GPU_BATCH = 8
 GROUPS_AT_ONCE = 2  # one fills the cores, or the GPU, that the other leaves idle while it decodes
@@ -28,7 +29,16 @@ class Model(ABC):
         self.description: dict[str, Any] = checkpoint.description
         self.device = device
         self.photos_at_once = GPU_BATCH if device.type == "cuda" else 1
-        keep_freed_memory()
+        self.device_note = ""  # a sentence on why an NVIDIA GPU is unused, if one is
+
+    def __repr__(self) -> str:
+        return f"<medvqa model {self.version} on {self.device}>"
+
+    @property
+    def device_summary(self) -> str:
+        """For users: the device and precision in use, followed by `device_note`."""
+        precision = "bf16" if answering_dtype(self.device) is torch.bfloat16 else "fp32"
+        return f"Running on {device_name(self.device)} in {precision}. {self.device_note}".strip()
 
     @property
     def version(self) -> str:
@@ -37,26 +47,28 @@ class Model(ABC):
 
     def read(self, source: PhotoSource) -> Reading:
         """Look at a photo once: a path, a file's bytes, a Pillow image or an RGB array."""
-        return self._read_within_memory([self._prepare(open_photo(source))])[0]
+        return self._read_on_device([self._prepare(open_photo(source))])[0]
 
-    def read_each(self, sources: Sequence[PhotoSource]) -> Iterator[Reading | MedVQAError]:
-        """Each photo's reading or error, in order."""
-        size = self.photos_at_once
+    def read_each(self, sources: Iterable[PhotoSource]) -> Iterator[Reading | MedVQAError]:
+        """Each photo's reading or error, in order. It takes only a few photos ahead from `sources`."""
+        if isinstance(sources, str | bytes | PathLike):
+            raise MedVQAError("read_each takes several photos, such as Path(folder).glob('*.jpg'); read takes one.")
+        size, remaining = self.photos_at_once, iter(sources)
         pending: deque[Future[list[Reading | MedVQAError]]] = deque()
         with ThreadPoolExecutor(GROUPS_AT_ONCE * size) as decoders, ThreadPoolExecutor(GROUPS_AT_ONCE) as readers:
-            for start in range(0, len(sources), size):
-                pending.append(readers.submit(self._read_group, sources[start : start + size], decoders))
+            while group := list(islice(remaining, size)):
+                pending.append(readers.submit(self._read_group, group, decoders))
                 if len(pending) > GROUPS_AT_ONCE:
                     yield from pending.popleft().result()
-            for group in pending:
-                yield from group.result()
+            for readings in pending:
+                yield from readings.result()
 
     def _read_group(self, sources: Sequence[PhotoSource], decoders: Executor) -> list[Reading | MedVQAError]:
         prepared = list(decoders.map(self._prepared_or_error, sources))
         usable = [one for one in prepared if not isinstance(one, MedVQAError)]
         readings: Iterator[Reading | MedVQAError]
         try:
-            readings = iter(self._read_within_memory(usable) if usable else [])
+            readings = iter(self._read_on_device(usable) if usable else [])
         except MedVQAError as error:
             readings = repeat(error)
         return [one if isinstance(one, MedVQAError) else next(readings) for one in prepared]
@@ -67,11 +79,9 @@ class Model(ABC):
         except MedVQAError as error:
             return MedVQAError(str(error))  # without the traceback, which holds the file's bytes
 
-    def _read_within_memory(self, prepared: Sequence[Any]) -> Sequence[Reading]:
-        try:
+    def _read_on_device(self, prepared: Sequence[Any]) -> Sequence[Reading]:
+        with running_on(self.device):
             return self._read(prepared)
-        except torch.OutOfMemoryError as error:
-            raise MedVQAError("The GPU ran out of memory, so try again or use the CPU.") from error
 
     @abstractmethod
     def _prepare(self, photo: Photo) -> Any:

@@ -1,8 +1,13 @@
-"""Starting quickly."""
+"""Settings for a process that is medvqa's own: the command, the page or training. `medvqa.load` makes none."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
+MIB = 1 << 20
 
 
 @contextmanager
@@ -14,3 +19,10 @@ def gc_paused() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed memory. Handing it back and faulting it in again costs a quarter of a reading's time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((M_MMAP_THRESHOLD, 32 * MIB), (M_TRIM_THRESHOLD, 512 * MIB), (M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

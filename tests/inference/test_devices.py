@@ -26,7 +26,7 @@ def test_running_out_of_gpu_memory_fails_one_request(model, monkeypatch):
         raise torch.OutOfMemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(model, "lesion_logits", exhausted)
+        patch.setattr(model, "_read", exhausted)
         with pytest.raises(MedVQAError, match="ran out of memory"):
             model.read(EXAMPLES[2].path)
     assert model.read(EXAMPLES[2].path).ask(GRADE_QUESTION).value == "2"

@@ -14,6 +14,7 @@ from PIL import Image
 from medvqa.files import idrid
 from medvqa.teaching.simulation import with_exudates
 from train.cli import main
+from train.engine.device import train_on
 from train.grounded.text.phrasings import lexicon
 
 SIDE = 705
@@ -23,6 +24,12 @@ CLUSTERS = {0: [], 1: [(540, 280), (560, 420), (500, 180)], 2: [(395, 320), (330
 
 def train(*arguments):
     assert main([str(argument) for argument in arguments]) == 0
+
+
+@pytest.fixture(scope="session", autouse=True)
+def training_device():
+    """As the commands choose it. Accelerate keeps its first choice, and left alone would take MPS on a Mac."""
+    train_on("auto")
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from medvqa.errors import MedVQAError
 from tests.train.conftest import train
+from train.cli import main
 from train.engine import loop
 from train.engine.loop import Schedule, Task, fit
 from train.engine.storage import read_json
@@ -29,9 +31,8 @@ class Line(Task):
         return (network(batch["x"]) - self.target * batch["x"]).square().mean()
 
     def validate(self):
-        return (
-            self.scores.pop(0) if self.scores else -float(self.loss(self.network, {"x": torch.tensor([[1.0], [-1.0]])}))
-        )
+        held_out = {"x": torch.tensor([[1.0], [-1.0]], device=self.device)}
+        return self.scores.pop(0) if self.scores else -float(self.loss(self.network, held_out))
 
     def review(self, progress):
         self.memory["shift"] = progress
@@ -60,6 +61,69 @@ def test_a_run_killed_in_any_write_resumes_to_the_same_result(tmp_path, monkeypa
     assert resumed.record["ingredients"] == expected.record["ingredients"]
 
 
+class Interrupted(Line):
+    def batch(self, index, rng):
+        if index == 12:
+            raise Killed
+        return super().batch(index, rng)
+
+
+def test_the_fp16_loss_scale_survives_a_resume(tmp_path, monkeypatch):
+    scalers = []
+
+    class Scaling(loop.Accelerator):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.scaler = torch.amp.GradScaler(self.device.type, init_scale=1, growth_interval=3)
+            scalers.append(self.scaler)
+
+    monkeypatch.setattr(loop, "Accelerator", Scaling)
+    fit(Line(), SCHEDULE, tmp_path / "whole")
+    with pytest.raises(Killed):
+        fit(Interrupted(), SCHEDULE, tmp_path / "killed")
+    fit(Line(), SCHEDULE, tmp_path / "killed")
+    whole, _, resumed = scalers
+    assert resumed.get_scale() == whole.get_scale() == 2 ** (SCHEDULE.steps // 3)
+
+
+def test_a_run_saved_without_a_loss_scale_resumes_unless_its_network_is_laid_out_differently(tmp_path):
+    with pytest.raises(Killed):
+        fit(Interrupted(), SCHEDULE, tmp_path / "killed")
+    state = torch.load(path := tmp_path / "killed/resume.pt")
+    del state["scaler"]
+    torch.save({**state, "weights": dict(reversed(state["weights"].items()))}, path)
+    with pytest.raises(MedVQAError, match="other library versions"):
+        fit(Line(), SCHEDULE, tmp_path / "killed")
+    torch.save(state, path)
+    expected = fit(Line(), SCHEDULE, tmp_path / "whole").weights
+    torch.testing.assert_close(fit(Line(), SCHEDULE, tmp_path / "killed").weights, expected, rtol=0, atol=0)
+
+
+def test_the_loop_makes_no_float64_tensor_which_mps_lacks(tmp_path):
+    class InFloat32(Line):
+        def batch(self, index, rng):
+            return {"x": torch.randn(8, 1)}
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            assert getattr(result, "dtype", None) is not torch.float64, function
+            return result
+
+    with Watch():
+        fit(InFloat32(scores=[1 / 3] * 5), SCHEDULE, tmp_path)
+    assert read_json(tmp_path / "history.json")[0]["score"] == 1 / 3
+
+
+def test_training_says_its_device_and_refuses_one_that_is_not_there(paper_options, tmp_path, capsys, caplog):
+    command = ["paper", *paper_options, "--epochs", "1", "--epoch-size", "32", "--run", str(tmp_path / "run")]
+    assert main([*command, "--device", "cuda:99"]) == 2
+    assert "'cuda:99' isn't available" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+    train(*command)
+    assert "Training on the " in caplog.text
+
+
 def test_a_run_keeps_its_best_checkpoints_and_stops_without_gain(tmp_path):
     schedule = Schedule(
         steps=10, validate_at=tuple(n / 10 for n in range(1, 11)), learning_rate=0.01, patience=3, keep=2
@@ -86,12 +150,14 @@ def test_other_settings_are_refused_and_divergence_is_named(tmp_path):
 
 
 def test_two_processes_train_the_model_that_accumulating_does(paper_options, tmp_path, free_port):
-    options = ["paper", *paper_options, "--epochs", "2", "--learning-rate", "1e-3", "--run"]
+    options = ["paper", *paper_options, "--epochs", "2", "--learning-rate", "1e-3", "--device", "cpu", "--run"]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    environment = {**os.environ, "ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     command = [*launch, f"--master-port={free_port}", "-m", "--", "train", *options, str(tmp_path / "two")]
     subprocess.run(command, env=environment, check=True, timeout=300)
-    train(*options, tmp_path / "one", "--accumulate", 2)
+    alone = [sys.executable, "-m", "train", *options, str(tmp_path / "one"), "--accumulate", "2"]
+    subprocess.run(alone, env=environment, check=True, timeout=300)  # this process may have settled on a GPU
     assert read_json(tmp_path / "two/run.json")["settings"]["processes"] == 2
     two, one = (load_file(tmp_path / name / "soup/head.safetensors") for name in ("two", "one"))
     torch.testing.assert_close(two, one, rtol=0, atol=2e-3)

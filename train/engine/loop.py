@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast, reduce
+from accelerate import Accelerator, PartialState
+from accelerate.utils import broadcast_object_list, reduce
 from torch import Tensor, nn
+from torch.amp import GradScaler
+from torch.optim import Optimizer
 
 from medvqa.errors import MedVQAError
 from medvqa.files.writing import replacing
-from medvqa.inference.device import has_bf16, keep_freed_memory, sent_to
+from medvqa.inference.device import sent_to
+from medvqa.inference.startup import keep_freed_memory
+from train.engine.device import training_precision
 from train.engine.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
 from train.engine.storage import Weights, write_json, write_weights
 from train.soup.averaging import Soup, greedy_soup
@@ -112,7 +116,10 @@ def fit(task: Task, schedule: Schedule, folder: Path, settings: dict[str, Any] |
 
     `settings` are the recipe's own. A folder that was started with other settings is refused.
     """
-    accelerator = Accelerator(gradient_accumulation_steps=schedule.accumulate, mixed_precision=_mixed_precision())
+    precision = training_precision(PartialState().device)
+    accelerator = Accelerator(
+        gradient_accumulation_steps=schedule.accumulate, mixed_precision="no" if precision == "fp32" else precision
+    )
     with accelerator.main_process_first():
         settings = {"schedule": asdict(schedule), "processes": accelerator.num_processes, **(settings or {})}
         claim(folder, settings, initial_weights=_digest(task.network))
@@ -135,7 +142,7 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
         task.parameter_groups(schedule.learning_rate), weight_decay=schedule.weight_decay, fused=True
     )
     peak_rates = [group["lr"] for group in optimizer.param_groups]
-    position = _resume(task, optimizer, folder)
+    position = _resume(task, optimizer, accelerator.scaler, folder)
     network, optimizer = accelerator.prepare(task.network, optimizer)
     losses: list[Tensor] = []
     reported = position.seconds
@@ -146,8 +153,7 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
         losses += _step(task, network, optimizer, schedule, position.step, accelerator)
         position.step += 1
         position.seconds += time.monotonic() - started
-        if accelerator.num_processes > 1:  # they must agree on when to report and validate
-            position.seconds = float(broadcast(torch.tensor(position.seconds, device=accelerator.device)))
+        position.seconds = _of_main_process(position.seconds)  # all must agree on when to report and validate
         progress = position.progress(schedule)
         validated = position.history[-1]["progress"] if position.history else 0
         due = any(validated + 1e-9 < mark <= progress + 1e-9 for mark in schedule.validate_at)
@@ -157,7 +163,7 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
             reported = position.seconds
         if due:
             loss, losses = _mean_loss(losses, position.step), []
-            score = float(broadcast(torch.tensor(task.score(), dtype=torch.float64).to(accelerator.device)))
+            score = _of_main_process(float(task.score()))
             log.info("%s: validation score %.4f at step %d", folder.name, score, position.step)
             position.history.append(
                 {"step": position.step, "progress": progress, "seconds": position.seconds, "loss": loss, "score": score}
@@ -165,13 +171,13 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
             with torch.no_grad():
                 task.review(progress)
             if accelerator.is_main_process:
-                _save(task, optimizer, position, folder)
+                _save(task, optimizer, accelerator.scaler, position, folder)
 
 
 def _step(
     task: Task,
     network: nn.Module,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Optimizer,
     schedule: Schedule,
     step: int,
     accelerator: Accelerator,
@@ -201,10 +207,9 @@ def _mean_loss(losses: list[Tensor], step: int) -> float:
     return loss
 
 
-def _mixed_precision() -> str:
-    if torch.cuda.is_available():
-        return "bf16" if has_bf16(torch.device("cuda")) else "fp16"
-    return "bf16" if has_bf16(torch.device("cpu")) else "no"
+def _of_main_process(value: float) -> float:
+    """Sent as an object, since a tensor would need float64, which MPS lacks."""
+    return broadcast_object_list([value])[0]
 
 
 def _digest(network: nn.Module) -> str:
@@ -214,7 +219,7 @@ def _digest(network: nn.Module) -> str:
     return digest.hexdigest()[:16]
 
 
-def _save(task: Task, optimizer: torch.optim.Optimizer, position: Position, folder: Path) -> None:
+def _save(task: Task, optimizer: Optimizer, scaler: GradScaler | None, position: Position, folder: Path) -> None:
     """Replacing resume.pt commits the validation: all that it refers to is written before, and pruned after."""
     weights = task.network.state_dict()
     write_weights(checkpoint_path(folder, position.step), weights)
@@ -222,6 +227,7 @@ def _save(task: Task, optimizer: torch.optim.Optimizer, position: Position, fold
     state = {
         "weights": weights,
         "optimizer": optimizer.state_dict(),
+        "scaler": scaler.state_dict() if scaler else None,
         "position": asdict(position),
         "memory": task.memory,
     }
@@ -231,12 +237,19 @@ def _save(task: Task, optimizer: torch.optim.Optimizer, position: Position, fold
         path.unlink()
 
 
-def _resume(task: Task, optimizer: torch.optim.Optimizer, folder: Path) -> Position:
+def _resume(task: Task, optimizer: Optimizer, scaler: GradScaler | None, folder: Path) -> Position:
     if not (folder / "resume.pt").exists():
         return Position()
     state = torch.load(folder / "resume.pt", map_location="cpu", weights_only=True)
+    if list(state["weights"]) != list(task.network.state_dict()):  # the optimiser's state goes by their order
+        raise MedVQAError(
+            f"{folder} was started with other library versions (see its run.json), which lay the network out "
+            "differently, so finish it with those or fuse what it has with `python -m train soup`."
+        )
     task.network.load_state_dict(state["weights"])
     optimizer.load_state_dict(state["optimizer"])
+    if scaler and state.get("scaler"):  # only a run in fp16 has one
+        scaler.load_state_dict(state["scaler"])
     task.memory = state["memory"]
     log.info("%s: resuming at step %d", folder.name, state["position"]["step"])
     return Position(**state["position"])

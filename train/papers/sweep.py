@@ -60,7 +60,7 @@ def _result(recipe: PaperRecipe, folder: Path, command: str) -> Result:
         try:
             recipe.train(run, command)
             for name in MODELS if PartialState().is_main_process else ():
-                model = medvqa.load(run / name)
+                model = medvqa.load(run / name, str(PartialState().device))
                 [soup] = model.description["soups"].values()
                 test = evaluate(model, read_items(recipe.data, "test"), run / f"{name}-test")
                 result["models"][name] = {
