@@ -14,6 +14,7 @@ from medvqa.files.photo import Photo
 from medvqa.findings import Findings
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.detection import findings_of
+from medvqa.inference.device import running_on
 from medvqa.inference.migration import migrated
 from medvqa.inference.model import Model
 from medvqa.inference.questions import QuestionReader
@@ -74,7 +75,8 @@ class GroundedModel(Model):
         )
 
     def _understand(self, question: str) -> tuple[Query, ...]:
-        query = self.questions.meaning_of(question)[0]
+        with running_on(self.device):
+            query = self.questions.meaning_of(question)[0]
         return (query,) if query else ()
 
 

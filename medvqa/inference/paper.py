@@ -15,7 +15,7 @@ from medvqa.answers.query import Place
 from medvqa.answers.reading import Reading, no_region_chosen
 from medvqa.files.photo import Photo
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.device import mixed_precision
+from medvqa.inference.device import mixed_precision, running_on
 from medvqa.inference.model import Model
 from medvqa.networks.paper import ANSWERS, PaperNetwork
 from medvqa.region import Circle, Mask, Region
@@ -82,8 +82,8 @@ class PaperReading(Reading):
             return Answer(None, None, None, "", "That region is outside the photo or too small for the paper's model.")
         device = next(self.network.parameters()).device
         inputs = self.network.inputs([self.picture], [mask], [question])
-        with mixed_precision(device):
-            logits = self.network(**{name: value.to(device) for name, value in inputs.items()})
+        with running_on(device), mixed_precision(device):
+            logits = self.network(**{name: value.to(device) for name, value in inputs.items()}).cpu()
         confidence, index = logits[0].float().softmax(0).max(0)
         value = ANSWERS[int(index)]
         words = f"DME risk grade {value}" if value.isdigit() else value.capitalize()
