@@ -1,19 +1,16 @@
-"""Write the example photos in medvqa/examples: `python -m assets.make_examples`."""
+"""Write the two simulated examples in medvqa/examples: `python -m assets.make_examples`."""
 
-import skimage.data
 from PIL import Image, ImageDraw, ImageFont
 
 from medvqa.teaching.cases import EXAMPLES
-from medvqa.teaching.simulation import with_exudates
+from medvqa.teaching.simulation import healthy_pixels, with_exudates
 
 CLUSTERS = [
-    [],
     [(1075, 560), (1130, 640), (1040, 480), (1110, 905)],
     [(790, 640), (835, 710), (805, 790), (735, 815), (905, 650), (1010, 520)],
 ]
 
-for case, centres in zip(EXAMPLES, CLUSTERS, strict=True):
-    picture = Image.fromarray(with_exudates(skimage.data.retina(), centres))
-    if case.simulated:
-        ImageDraw.Draw(picture).text((20, 20), "Simulated\nexudates", fill="white", font=ImageFont.load_default(36))
+for case, centres in zip(EXAMPLES[1:], CLUSTERS, strict=True):
+    picture = Image.fromarray(with_exudates(healthy_pixels(), centres))
+    ImageDraw.Draw(picture).text((20, 20), "Simulated\nexudates", fill="white", font=ImageFont.load_default(36))
     picture.save(case.path, quality=92)
