@@ -92,6 +92,11 @@ def _parser() -> argparse.ArgumentParser:
     soup.add_argument("runs", type=Path, nargs="+", metavar="RUN")
     soup.add_argument("--method", choices=("greedy", "uniform", "learned"), default="greedy")
 
+    lesson = command("lesson", _lesson, "make a small soup from simulated photos, offline, and plot it")
+    lesson.add_argument("--run", type=Path, default=Path("runs/lesson"), help="its folder (default: runs/lesson)")
+    lesson.add_argument("--steps", type=_positive(int), default=40, help="for each ingredient (default: 40)")
+    lesson.add_argument("--seed", type=_positive(int), default=42, help="default: 42")
+
     evaluate = command("evaluate", _evaluate, "measure a checkpoint: writes metrics.json and plots")
     evaluate.add_argument("--data", type=Path, required=True, help="a benchmark table, or a DME VQA or VizWiz folder")
     evaluate.add_argument(
@@ -114,9 +119,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("picture", type=Path)
     score.add_argument("question")
 
-    for one in (grounded, paper, sweep, vt, soup):
+    for one in (lesson, grounded, paper, sweep, vt, soup):
         one.set_defaults(trains=True)
-    for one in (grounded, paper, sweep, vt, soup, evaluate, audit, score):
+    for one in (lesson, grounded, paper, sweep, vt, soup, evaluate, audit, score):
         one.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
 
     dme_vqa = command("build-dme-vqa", _build_dme_vqa, "build a data set in the DME VQA layout from IDRiD")
@@ -177,6 +182,12 @@ def _soup(args: argparse.Namespace) -> None:
     from train.soup.fuse import fuse
 
     fuse(args.runs, args.method, args.out, args.command_line)
+
+
+def _lesson(args: argparse.Namespace) -> None:
+    from train.lesson.soup import make_soup
+
+    print(make_soup(args.run, args.command_line, args.steps, args.seed))
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -1,0 +1,1 @@
+"""A soup small enough to make in class."""
