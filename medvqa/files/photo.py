@@ -1,5 +1,7 @@
 """Decoding a file into a Photo."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -9,9 +11,12 @@ from PIL import Image
 
 from medvqa.errors import MedVQAError
 from medvqa.files.limits import check_pixels, decoding, read_file
-from medvqa.files.pixel_formats import open_picture, picture_of_array, plain_picture, upright, uprighting
+from medvqa.files.picture_formats import opened_picture
+from medvqa.files.pixel_formats import picture_of_array, plain_picture, upright, uprighting
 
 WORKING_SIDE_PX = 1400
+DICOM_PREAMBLE_BYTES = 128
+DICOM_FIRST_TAGS = (b"\x02\0\0\0UL", b"\x08\0")  # old archives omit the preamble
 SIDEWAYS = (
     Image.Transpose.ROTATE_90,
     Image.Transpose.ROTATE_270,
@@ -38,8 +43,7 @@ def open_photo(source: PhotoSource, *, full_size: bool = False) -> Photo:
     """
     if isinstance(source, Photo):
         return source
-    with decoding("photo"):
-        image, laterality = _open(source)
+    with decoding("photo"), _opened(source) as (image, laterality):
         width, height = image.size
         check_pixels(width, height, "photo")
         reduction = 1 if full_size else _reduction(min(width, height))
@@ -55,20 +59,23 @@ def open_photo(source: PhotoSource, *, full_size: bool = False) -> Photo:
     return Photo(pixels, (height, width) if turn in SIDEWAYS else (width, height), laterality)
 
 
-def _open(source: PhotoSource) -> tuple[Image.Image, str | None]:
-    """The picture, and which eye the file says that it shows."""
-    if isinstance(source, Image.Image):
-        return source, None
-    if isinstance(source, np.ndarray):
-        return picture_of_array(source, "photo"), None
+@contextmanager
+def _opened(source: PhotoSource) -> Iterator[tuple[Image.Image, str | None]]:
+    """Yield the picture, and which eye the file says that it shows."""
+    if isinstance(source, Image.Image | np.ndarray):
+        yield source if isinstance(source, Image.Image) else picture_of_array(source, "photo"), None
+        return
     if not isinstance(source, str | Path | bytes):
         raise MedVQAError(f"A photo is a path, bytes, a Pillow image or an array, not {type(source).__name__}.")
     data = read_file(source, "photo")
-    if data[128:132] == b"DICM" or data.startswith((b"\x02\0\0\0UL", b"\x08\0")):  # old archives omit the preamble
-        from medvqa.files.dicom import open_dicom
+    if data.startswith(b"DICM", DICOM_PREAMBLE_BYTES) or data.startswith(DICOM_FIRST_TAGS):
+        from medvqa.files.dicom import opened_dicom
 
-        return open_dicom(data)
-    return open_picture(data, "photo"), None
+        with opened_dicom(data) as opened:
+            yield opened
+    else:
+        with opened_picture(data, "photo") as image:
+            yield image, None
 
 
 def _reduction(short_side: int) -> int:

@@ -1,19 +1,19 @@
-"""Picture files and arrays as 8-bit Pillow images: what photos and masks have in common."""
+"""Pictures and arrays of any depth, mode or orientation as upright 8-bit Pillow images, for photos and masks alike."""
 
 import io
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from medvqa.errors import MedVQAError
-from medvqa.files.limits import check_pixels, damaged, too_many_pixels
+from medvqa.files.limits import check_pixels
 
-# Pillow's other formats are of no use here, and EPS would start Ghostscript.
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM", "AVIF")
-SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
 SENSOR_DEPTHS = (8, 10, 12, 14, 16)
-MAX_TIFF_PAGES = 16
+WHITE_16_BIT = 2**16 - 1
+SAMPLES_ACROSS = 512  # of a picture's short side, at least, to judge its depth by
+LABEL_FRINGE = 0.001  # of those: a label's anti-aliased pixels that are neither pure nor next to one that is
+ROWS_AT_ONCE = 256  # as floats, a whole picture at the limit would take 1.6 GB
 UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -25,86 +25,6 @@ UPRIGHTING = {
 }
 
 
-def open_picture(data: bytes, noun: str) -> Image.Image:
-    """The one picture in a file, whatever its extension. An 8-bit picture's pixels are not decoded yet."""
-    image = _identify(data, noun)
-    if image.format in ("JPEG", "MPO") and data.find(b"\xff\xd9", image.fp.tell()) < 0:  # type: ignore[attr-defined]
-        raise damaged(noun)  # an interrupted copy ends in zeros, which would decode without complaint
-    _seek_only_picture(image, noun)
-    check_pixels(*image.size, noun)
-    return _decode_deep_colour(data, image, noun) if _has_deep_colour(data, image) else image
-
-
-def _identify(data: bytes, noun: str) -> Image.Image:
-    if data[4:8] == b"ftyp" and data[8:11] in (b"hei", b"hev", b"mif", b"msf"):
-        from pillow_heif import HeifImageFile
-
-        return HeifImageFile(io.BytesIO(data))
-    try:
-        return Image.open(io.BytesIO(data), formats=FORMATS)
-    except Image.DecompressionBombError:
-        raise too_many_pixels(noun) from None
-    except UnidentifiedImageError:
-        if data.startswith(SIGNATURES):
-            raise damaged(noun) from None
-        kind = "a PDF document, not a picture" if data.startswith(b"%PDF") else "not a picture in a known format"
-        raise MedVQAError(f"The {noun} file is {kind}, so export it as JPEG, PNG or TIFF.") from None
-
-
-def _seek_only_picture(image: Image.Image, noun: str) -> None:
-    """Pass over thumbnails and a phone's depth or gain maps, but never choose between two real pictures."""
-    if image.format == "MPO":
-        entries = image.mpinfo[0xB002]  # type: ignore[attr-defined]
-        several = any(entry["Attribute"]["MPType"].startswith("Multi-Frame") for entry in entries[1:])
-    elif image.format == "TIFF":
-        sides = _page_sides(image)
-        several = sum(side > 0.6 * max(sides) for side in sides) > 1
-        image.seek(sides.index(max(sides)))
-    else:
-        several = getattr(image, "is_animated", False)
-    if several:
-        raise several_frames(noun)
-
-
-def _page_sides(tiff: Image.Image) -> list[int]:
-    sides = []
-    for page in range(MAX_TIFF_PAGES):
-        try:
-            tiff.seek(page)
-        except EOFError:
-            break
-        sides.append(max(tiff.size))
-    return sides
-
-
-def several_frames(noun: str) -> MedVQAError:
-    return MedVQAError(f"The {noun} file holds several frames or pages, so export the one you want on its own.")
-
-
-def _has_deep_colour(data: bytes, image: Image.Image) -> bool:
-    if image.mode not in ("RGB", "RGBA"):
-        return False
-    if image.format == "TIFF":
-        return max(image.tag_v2[ExifTags.Base.BitsPerSample]) > 8  # type: ignore[attr-defined]
-    return image.format == "PNG" and data[24] == 16
-
-
-def _decode_deep_colour(data: bytes, header: Image.Image, noun: str) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 16 dark levels of a 12-bit sensor's data."""
-    if header.format == "TIFF" and header.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
-        # OpenCV would scramble it without a word.
-        raise MedVQAError(f"The {noun} is a 16-bit TIFF stored channel by channel, so save it interleaved, or as PNG.")
-    turn = uprighting(header)  # also finds damage, on which OpenCV would print its own errors
-    if header.format == "TIFF":
-        _, (samples,) = cv2.imdecodemulti(
-            np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED, range=(header.tell(), header.tell() + 1)
-        )
-    else:
-        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    to_rgb = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-    return upright(Image.fromarray(cv2.cvtColor(eight_bit(samples), to_rgb)), turn)
-
-
 def uprighting(image: Image.Image) -> Image.Transpose | None:
     """The turn that EXIF still asks for once the pixels are loaded: Pillow and OpenCV turn a TIFF themselves."""
     image.load()
@@ -112,28 +32,60 @@ def uprighting(image: Image.Image) -> Image.Transpose | None:
 
 
 def upright(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
+    """The image after the turn that `uprighting` gave."""
     return image if turn is None else image.transpose(turn)
 
 
 def eight_bit(samples: np.ndarray) -> np.ndarray:
-    """Scale to uint8 by the depth that the colour samples really use. Floats may run from 0 to 1."""
+    """Scale (height, width[, channels]) to uint8 by the depth that the samples really use. Floats may run to 1."""
     if samples.dtype == np.uint8:
         return samples
     if samples.dtype == bool:
         return samples * np.uint8(255)
     if samples.ndim == 3 and samples.shape[2] == 4:
-        return np.dstack([eight_bit(samples[..., :3]), eight_bit(samples[..., 3])])
-    scaled = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=0)
-    peak = float(scaled.max())
-    if samples.dtype.kind == "f" and peak < 2:
-        white = 1.0
+        white = np.array([_white(samples[..., :3])] * 3 + [_white(samples[..., 3])])
     else:
-        white = next((2**bits - 1 for bits in SENSOR_DEPTHS if peak < 2**bits), peak)
-    scaled *= 255 / white
-    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+        white = np.array(_white(samples))
+    scaled = np.empty(samples.shape, np.uint8)
+    for top in range(0, len(samples), ROWS_AT_ONCE):
+        rows = np.nan_to_num(samples[top : top + ROWS_AT_ONCE].astype(np.float32), copy=False, posinf=0)
+        rows *= (255 / white).astype(np.float32)
+        scaled[top : top + ROWS_AT_ONCE] = rows.clip(0, 255, out=rows).round(out=rows)
+    return scaled
+
+
+def _white(samples: np.ndarray) -> float:
+    """The highest level of the sensor that gave these samples."""
+    is_float = samples.dtype.kind == "f"
+    peak = float(samples.max(initial=0, where=np.isfinite(samples)) if is_float else samples.max())
+    if is_float and peak < 2:
+        return 1.0
+    if 255 < peak <= WHITE_16_BIT and not is_float:
+        step = max(1, min(samples.shape[:2]) // SAMPLES_ACROSS)
+        some = np.atleast_3d(samples[::step, ::step])
+        if some.any() and not (some % (WHITE_16_BIT // 255)).any():  # 8 bits widened to 16, however dark
+            return WHITE_16_BIT
+        if peak >= 2 ** SENSOR_DEPTHS[-2]:
+            peak = _peak_beside_labels(some) or peak
+    return next((2**bits - 1 for bits in SENSOR_DEPTHS if peak < 2**bits), peak)
+
+
+def _peak_beside_labels(samples: np.ndarray) -> float:
+    """The photograph's own highest level, or 0.
+
+    Software draws labels and borders at the file's depth, not the sensor's. They are grey or a pure colour.
+    """
+    drawn = ((samples == 0) | (samples >= WHITE_16_BIT - 255)).all(axis=2)
+    if samples.shape[2] > 1:
+        drawn |= samples.min(axis=2) == samples.max(axis=2)
+    brightest = samples.max(axis=2)
+    labels = drawn & (brightest >= 2 ** SENSOR_DEPTHS[-2])
+    rest = brightest[~drawn & (cv2.dilate(labels.view(np.uint8), np.ones((5, 5), np.uint8)) == 0)]
+    return float(np.quantile(rest, 1 - LABEL_FRINGE)) if labels.any() and rest.size else 0
 
 
 def picture_of_array(array: np.ndarray, noun: str) -> Image.Image:
+    """An array of (height, width) or (height, width, 1, 3 or 4) numbers as an 8-bit image."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if array.dtype.kind not in "buif" or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):

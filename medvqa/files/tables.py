@@ -3,20 +3,21 @@
 import csv
 import io
 import re
-import unicodedata
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass, replace
+from itertools import starmap
+from pathlib import Path
 
 from medvqa.errors import MedVQAError
-from medvqa.files.limits import MAX_FILE_BYTES, decoding, read_file
+from medvqa.files.limits import decoding, read_file
+from medvqa.files.paths import located
 from medvqa.files.text import decode_text
 
 MAX_TABLE_BYTES = 20_000_000
 MAX_ROWS = 200_000
-MAX_SHEET_COLUMNS = 256
 HEADER_WITHIN_ROWS = 50
+DELIMITERS = ",;\t|"
+XLSX_SIGNATURE, XLS_SIGNATURE = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 CIRCLE_START = re.compile(r"\s*circle\s*:[^,]*", re.IGNORECASE)
 
@@ -26,6 +27,7 @@ class Row:
     number: int  # the line of a CSV file or the row of a sheet, from 1
     cells: tuple[str, ...]
     problem: str | None = None  # why these cells can't be trusted
+    unreadable: tuple[int, ...] = ()  # the positions of a workbook's cells that have no value to give
 
 
 @dataclass(frozen=True)
@@ -41,38 +43,37 @@ class Table:
 
     def locate(self, written: str) -> Path:
         """The file that a cell names, relative to the table, even if it was typed on Windows."""
-        text = written.strip().strip('"').replace("\\", "/")  # Explorer's "Copy as path" adds the quotes
-        if not text:
-            raise MedVQAError("This row names no file.")
-        if PureWindowsPath(text).drive and not Path(text).drive and not text.startswith("/"):
-            text = _below(self.folder, PureWindowsPath(text))
-        try:
-            return _as_spelt_on_disk(self.folder / text)
-        except (OSError, ValueError):
-            return self.folder / text  # whoever opens it reports why it can't be read
+        return located(written, self.folder)
 
 
 def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Read a CSV or .xlsx file from the first row that has all the `required` lower-case column names.
 
-    Empty rows are dropped. A malformed row is kept, with its `problem`.
+    Empty rows are dropped. A row that is malformed, or has an unreadable cell in a `required` or `optional` column,
+    is kept with its `problem`.
     """
     data = read_file(path, "table", MAX_TABLE_BYTES)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    if data.startswith(XLS_SIGNATURE):
         raise MedVQAError("The table is an old .xls or a password-protected workbook, so save it as .xlsx or CSV.")
     with decoding("table"):
-        for rows in _sheets(data) if data.startswith(b"PK\3\4") else _csv_readings(data):
-            if header := _find_header(rows, required):
-                names = _names(header.cells)
-                if twice := [name for name in (*required, *optional) if names.count(name) > 1]:
-                    raise MedVQAError(f"The table has more than one column named {twice[0]}, so rename the others.")
-                return _table(header, rows, Path(path).absolute().parent)
-    raise MedVQAError(f"The table needs a header row with the columns {' and '.join(required)}.")
+        header, rows = (_only_sheet if data.startswith(XLSX_SIGNATURE) else _csv)(data, required)
+    names, used = _names(header.cells), (*required, *optional)
+    if twice := [name for name in used if names.count(name) > 1]:
+        raise MedVQAError(f"The table has more than one column named {twice[0]}, so rename the others.")
+    if not rows:
+        raise MedVQAError("The table has no rows below its header.")
+    width = max(min(_used_width(row), len(header.cells)) for row in (header, *rows))
+    fitted = tuple(_fit(_with_unreadable_cells_named(row, names, used), width) for row in rows)
+    return Table(tuple(cell.strip() for cell in header.cells[:width]), fitted, Path(path).absolute().parent)
 
 
-def _csv_readings(data: bytes) -> Iterator[Iterator[Row]]:
+def _csv(data: bytes, required: Sequence[str]) -> tuple[Row, list[Row]]:
     lines = io.StringIO(decode_text(data, "table"), newline="").readlines()
-    return (_csv_rows(lines, delimiter) for delimiter in ",;\t|")
+    for delimiter in DELIMITERS:
+        rows = _csv_rows(lines, delimiter)
+        if header := _find_header(rows, required):
+            return header, _filled(rows)
+    raise _no_header(required)
 
 
 def _csv_rows(lines: list[str], delimiter: str) -> Iterator[Row]:
@@ -97,25 +98,32 @@ def _rejoin_circle(cells: Sequence[str]) -> tuple[str, ...]:
     return tuple(cells)
 
 
-def _sheets(data: bytes) -> Iterator[Iterator[Row]]:
-    import openpyxl
+def _only_sheet(data: bytes, required: Sequence[str]) -> tuple[Row, list[Row]]:
+    """A second sheet of rows may be more of them or an old copy, so it is neither added nor passed over."""
+    from medvqa.files.workbooks import Unreadable, visible_sheets  # openpyxl is slow to import
 
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise MedVQAError("The table is not an Excel workbook, so save it as .xlsx or CSV.")
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-            raise MedVQAError(f"The workbook unpacks to more than the limit of {MAX_FILE_BYTES // 10**6} MB.")
-    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    for sheet in sorted(book.worksheets, key=lambda sheet: sheet is not book.active):
-        if sheet.sheet_state == "visible":
-            sheet.reset_dimensions()  # some programs record a size that would cut rows off
-            yield _sheet_rows(sheet.iter_rows(values_only=True, max_col=MAX_SHEET_COLUMNS))
+    def row_of(number: int, cells: list[str]) -> Row:
+        joined = _rejoin_circle(cells)
+        return Row(number, joined, None, tuple(at for at, cell in enumerate(joined) if isinstance(cell, Unreadable)))
+
+    tables = {}
+    for position, sheet in enumerate(visible_sheets(data), 1):
+        rows = starmap(row_of, enumerate(sheet, 1))
+        if header := _find_header(rows, required):
+            tables[position] = header, _filled(rows)
+    if not tables:
+        raise _no_header(required)
+    with_rows = [position for position, (_, body) in tables.items() if body]
+    if len(with_rows) > 1:
+        raise MedVQAError(
+            f"Sheets {with_rows[0]} and {with_rows[1]} of the workbook both have the columns {' and '.join(required)}, "
+            "so put all the rows on one sheet, or hide the others."
+        )
+    return tables[min(with_rows or tables)]
 
 
-def _sheet_rows(sheet: Iterable[Sequence[object]]) -> Iterator[Row]:
-    for number, values in enumerate(sheet, 1):
-        used = max((index + 1 for index, value in enumerate(values) if value is not None), default=0)
-        yield Row(number, _rejoin_circle(["" if value is None else str(value) for value in values[:used]]))
+def _no_header(required: Sequence[str]) -> MedVQAError:
+    return MedVQAError(f"The table needs a header row with the columns {' and '.join(required)}.")
 
 
 def _names(cells: Iterable[str]) -> list[str]:
@@ -131,17 +139,23 @@ def _find_header(rows: Iterator[Row], required: Sequence[str]) -> Row | None:
     return None
 
 
-def _table(header: Row, body: Iterator[Row], folder: Path) -> Table:
+def _filled(body: Iterator[Row]) -> list[Row]:
     rows = []
     for row in body:
         if _used_width(row):
             rows.append(row)
         if len(rows) > MAX_ROWS:
             raise MedVQAError(f"The table has more than the limit of {MAX_ROWS:,} rows.")
-    if not rows:
-        raise MedVQAError("The table has no rows below its header.")
-    width = max(min(_used_width(row), len(header.cells)) for row in (header, *rows))
-    return Table(tuple(cell.strip() for cell in header.cells[:width]), tuple(_fit(row, width) for row in rows), folder)
+    return rows
+
+
+def _with_unreadable_cells_named(row: Row, names: Sequence[str], used: Sequence[str]) -> Row:
+    for index in row.unreadable:
+        if index < len(names) and names[index] in used:
+            cause = "a formula with no saved value" if row.cells[index].startswith("=") else row.cells[index]
+            advice = "so correct it and save the workbook in a spreadsheet program"
+            return replace(row, problem=f"The {names[index]} cell of row {row.number} holds {cause}, {advice}.")
+    return row
 
 
 def _used_width(row: Row) -> int:
@@ -153,30 +167,6 @@ def _fit(row: Row, width: int) -> Row:
         return Row(row.number, (row.cells + ("",) * width)[:width], row.problem)
     problem = f"Row {row.number} has more cells than the header, so quote any text with a comma, or name the column."
     return Row(row.number, (*row.cells[: width - 1], ",".join(row.cells[width - 1 :])), row.problem or problem)
-
-
-def _below(folder: Path, foreign: PureWindowsPath) -> str:
-    """The part of another computer's path that lies in `folder`. A file's name alone could be another patient's."""
-    parts = foreign.parts
-    for index in range(1, len(parts) - 1):
-        if parts[index].casefold() == folder.name.casefold():
-            return "/".join(parts[index + 1 :])
-        if (folder / parts[index]).is_dir():
-            return "/".join(parts[index:])
-    raise MedVQAError("This row's path is on a Windows drive that isn't here, so make it relative to the table.")
-
-
-def _as_spelt_on_disk(path: Path) -> Path:
-    """Windows ignores letter case, and macOS stores accents as separate characters."""
-    if path.exists() or path == path.parent:
-        return path
-    parent = _as_spelt_on_disk(path.parent)
-    matches = [entry for entry in parent.iterdir() if _folded(entry.name) == _folded(path.name)]
-    return matches[0] if len(matches) == 1 else parent / path.name
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def as_text(cell: str) -> str:

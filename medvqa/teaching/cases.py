@@ -12,7 +12,7 @@ import numpy as np
 from medvqa.answers.query import Finding
 from medvqa.errors import MedVQAError
 from medvqa.files import idrid
-from medvqa.files.masks import check_mask_shape, open_mask
+from medvqa.files.masks import check_mask_shape, open_lesion_mask
 from medvqa.files.photo import open_photo
 from medvqa.files.tables import Row, Table, read_table
 from medvqa.files.text import decode_text, is_missing, read_number
@@ -63,7 +63,7 @@ class TeachingCase:
 
     def exudate_mask(self) -> np.ndarray | None:
         """(height, width) bool at the mask's own size, which covers the upright photo. None without a mask."""
-        return open_mask(self.mask, allow_empty=True) if self.mask else None
+        return open_lesion_mask(self.mask) if self.mask else None
 
 
 EXAMPLES = tuple(

@@ -1,9 +1,13 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
+from functools import partial
 from pathlib import Path
 
 import cv2
+import jpeg_ls as jpeg_ls_codec
 import numpy as np
 import pillow_heif
 import pydicom
@@ -72,6 +76,30 @@ def dicom(pixel_data, colours="RGB", syntax=uid.ExplicitVRLittleEndian, **tags):
     return file.getvalue()
 
 
+def jpeg_ls(pixels, colours="RGB", interleave=2, **tags):
+    stored = pixels if interleave else np.ascontiguousarray(pixels.transpose(2, 0, 1))
+    return dicom(
+        bytes(jpeg_ls_codec.encode_array(stored, interleave_mode=interleave)), colours, uid.JPEGLSLossless, **tags
+    )
+
+
+def jpeg_2000(pixels):
+    return cv2.imencode(".jp2", pixels[..., ::-1], [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000])[1].tobytes()
+
+
+def imagej(pixels, axes="CYX", order=(0, 1, 2), **metadata):
+    file = io.BytesIO()
+    channels = pixels.transpose(2, 0, 1)[list(order)]
+    tifffile.imwrite(
+        file, channels, imagej=True, byteorder=">", metadata={"axes": axes, "mode": "composite", **metadata}
+    )
+    return file.getvalue()
+
+
+def ramps(*colours):
+    return [np.outer(colour, np.arange(256)).astype(np.uint8) for colour in colours]
+
+
 def lossless_jpeg(pixels):
     """JPEG process 14 with the first predictor. Each difference's size has a five-bit Huffman code, itself."""
     samples = pixels.astype(int)
@@ -96,6 +124,7 @@ def lossless_jpeg(pixels):
 JPEG = saved(EYE, "JPEG", quality=95)
 ADOBE_JPEG = JPEG[:2] + b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\1" + JPEG[20:]
 YBR_422 = np.dstack([YBR[:, ::2, 0], YBR[:, 1::2, 0], YBR[:, ::2, 1:]])
+JP2_12_BIT = jpeg_2000(DEEP >> 4)
 EXACT = {
     "png": saved(EYE, "PNG"),
     "png alpha": saved(IMAGE.convert("RGBA"), "PNG"),
@@ -111,6 +140,12 @@ EXACT = {
     "tiff thumbnail first": tiff(EYE[::4, ::4], EYE),
     "tiff 16-bit thumbnail first": tiff(DEEP[::4, ::4], DEEP),
     "tiff thumbnail last": tiff(EYE, EYE[::4, ::4]),
+    "imagej composite": imagej(EYE),
+    "imagej composite 12 of 16 bits": imagej(DEEP >> 4),
+    "imagej composite in another order": imagej(EYE, order=(2, 0, 1), LUTs=ramps((0, 0, 1), (1, 0, 0), (0, 1, 0))),
+    "jpeg 2000 16-bit": jpeg_2000(DEEP),
+    "jpeg 2000 12 of 16 bits": JP2_12_BIT,
+    "ppm 12 of 16 bits": by_opencv(".ppm", DEEP >> 4),
     "bmp": saved(EYE, "BMP"),
     "webp lossless": saved(EYE, "WEBP", lossless=True),
     "dicom": dicom(EYE.tobytes()),
@@ -119,6 +154,13 @@ EXACT = {
     "dicom planar": dicom(EYE.transpose(2, 0, 1).tobytes(), PlanarConfiguration=1),
     "dicom 12-bit": dicom((DEEP >> 4).tobytes(), BitsAllocated=16, BitsStored=12),
     "dicom lossless jpeg": dicom(lossless_jpeg(EYE), syntax=uid.JPEGLosslessSV1),
+    "dicom jpeg-ls": jpeg_ls(EYE),
+    "dicom jpeg-ls by line": jpeg_ls(EYE, interleave=1),
+    "dicom jpeg-ls by channel": jpeg_ls(EYE, interleave=0),
+    "dicom jpeg-ls 12-bit": jpeg_ls(DEEP >> 4, BitsAllocated=16, BitsStored=12),
+    "dicom jpeg 2000 12 of 16 bits": dicom(
+        JP2_12_BIT[JP2_12_BIT.index(b"jp2c") + 4 :], syntax=uid.JPEG2000Lossless, BitsAllocated=16, BitsStored=16
+    ),
     "dicom jpeg 2000": dicom(saved(EYE, "JPEG2000", no_jp2=True, mct=1), "YBR_RCT", uid.JPEG2000Lossless),
 }
 LOSSY = {
@@ -135,6 +177,7 @@ LOSSY = {
     "dicom jpeg mislabelled rgb": dicom(JPEG, "RGB", uid.JPEGBaseline8Bit),
     "dicom adobe jpeg": dicom(ADOBE_JPEG, "YBR_FULL_422", uid.JPEGBaseline8Bit),
     "dicom rgb jpeg": dicom(saved(EYE, "JPEG", quality=95, keep_rgb=True), "RGB", uid.JPEGBaseline8Bit),
+    "dicom jpeg-ls ybr": jpeg_ls(YBR, "YBR_FULL"),
     "dicom lossless ybr": dicom(lossless_jpeg(YBR), "YBR_FULL", uid.JPEGLosslessSV1),
 }
 
@@ -153,6 +196,36 @@ def test_lossless_files_give_the_same_pixels(name):
 @pytest.mark.parametrize("name", LOSSY)
 def test_lossy_files_give_nearly_the_same_pixels(name):
     assert difference(open_photo(LOSSY[name])) < 2.5
+
+
+@pytest.mark.parametrize("colour", [(65535,) * 3, (50000,) * 3, (65535, 65535, 0)])
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("save", [tiff, jpeg_2000, partial(by_opencv, ".png")])
+def test_a_label_does_not_decide_a_photos_depth(save, bits, colour):
+    ink = cv2.putText(np.zeros(EYE.shape[:2], np.uint8), "Doe, J. OD", (2, 30), 0, 0.9, 255, 2, cv2.LINE_AA)
+    ink[:12, :60] = 255
+    opacity = ink[..., None] / 255
+    labelled = ((DEEP >> 16 - bits) * (1 - opacity) + opacity * colour).round().astype(np.uint16)
+    pixels = open_photo(save(labelled)).pixels
+    assert np.array_equal(pixels[ink == 0], EYE[ink == 0]) and pixels[0, 0, 0] > 190
+
+
+def test_a_dark_16_bit_photo_stays_dark():
+    assert difference(open_photo(tiff((EYE // 8).astype(np.uint16) * 257)), EYE // 8) == 0
+
+
+@pytest.mark.parametrize(
+    ("tags", "eye"),
+    [
+        ({}, None),
+        ({"ImageLaterality": "L"}, "left"),
+        ({"Laterality": "R", "ImageLaterality": ""}, "right"),
+        ({"Laterality": "R", "ImageLaterality": "L"}, "left"),
+        ({"Laterality": "R", "ImageLaterality": "B"}, None),
+    ],
+)
+def test_a_dicom_file_says_which_eye_it_shows(tags, eye):
+    assert open_photo(dicom(EYE.tobytes(), **tags)).laterality == eye
 
 
 def test_a_palette_file_gives_its_palettes_colours():
@@ -238,12 +311,14 @@ REFUSED = {
     ],
     "several frames": [
         tiff(EYE, EYE),
+        imagej(EYE, axes="ZYX"),
         saved(EYE, "PNG", save_all=True, append_images=[ImageOps.mirror(IMAGE)]),
         dicom(EYE.tobytes() * 2, NumberOfFrames=2),
     ],
     "100 megapixels": [huge_png(10_001), huge_png(60_000), dicom(b"00", Rows=20_000, Columns=20_000)],
     "channel by channel": [tiff(DEEP.transpose(2, 0, 1), planarconfig="separate")],
-    "JPEG-LS": [dicom(b"00", syntax=uid.JPEGLSLossless)],
+    "JPEG 2000's limit": [dicom(b"00", syntax=uid.JPEG2000, Rows=8_000, Columns=8_000)],
+    "aren't red, green and blue": [imagej(EYE, LUTs=ramps((0, 1, 1), (1, 0, 1), (1, 1, 0)))],
     "deflate": [dicom(EYE.tobytes(), syntax=uid.DeflatedExplicitVRLittleEndian)],
     "shaped": [np.zeros((3, 9, 9)), np.zeros(9)],
     "no pixels": [np.zeros((0, 9, 3))],
@@ -260,6 +335,23 @@ def test_refusals_name_the_cause_and_not_the_patient(cause):
         with pytest.raises(MedVQAError, match=cause) as refusal:
             open_photo(source)
         assert "Doe" not in str(refusal.value)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's record of peak memory")
+def test_the_largest_photo_opens_quietly_in_bounded_memory(tmp_path):
+    width, height, rows = 11_000, 9_000, zlib.compressobj(1)
+    row = b"\0" + np.full((width, 3), (3000, 1500, 700), ">u2").tobytes()
+    content = b"".join(rows.compress(row) for _ in range(height)) + rows.flush()
+    chunks = {b"IHDR": struct.pack(">II5B", width, height, 16, 2, 0, 0, 0), b"IDAT": content, b"IEND": b""}
+    (tmp_path / "large.png").write_bytes(EXACT["png"][:8] + b"".join(map(png_chunk, chunks, chunks.values())))
+    script = (
+        "import sys; from medvqa.files.photo import open_photo; print(*open_photo(sys.argv[1]).pixels[0, 0]);"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "large.png"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(__file__).parents[2])
+    colour, peak_kb = run.stdout.splitlines()
+    assert (colour, run.stderr) == ("187 93 44", "") and int(peak_kb) < 1.5e6  # which leaves room for the model
 
 
 def test_a_file_over_the_limit_is_not_read(tmp_path):

@@ -1,7 +1,10 @@
 import csv
 import io
 import os
+import re
 import unicodedata
+import zipfile
+from datetime import datetime
 
 import openpyxl
 import pytest
@@ -17,12 +20,18 @@ ROWS = [("œil 1.jpg", "Any exudates, here?", "circle:10,20.5,3"), ("b.jpg", "Gr
 CLEAN = 'image,question,region\nœil 1.jpg,"Any exudates, here?","circle:10,20.5,3"\nb.jpg,Grade?,\n'
 
 
-def workbook(*sheets):
+def workbook(*sheets, formats=None, merged=None, hidden=None):
     book = openpyxl.Workbook()
     for index, rows in enumerate(sheets):
         sheet = book.create_sheet() if index else book.active
         for row in rows:
             sheet.append(row)
+    for cell, number_format in (formats or {}).items():
+        sheet[cell].number_format = number_format
+    if merged:
+        sheet.merge_cells(merged)
+    if hidden:
+        book.worksheets[hidden].sheet_state = "hidden"
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()
@@ -55,6 +64,8 @@ SAVED = {
     "short row": CLEAN.replace("Grade?,", "Grade?"),
     "xlsx": workbook([["Clinic"], [], COLUMNS, ROWS[0], [], ROWS[1]]),
     "xlsx second sheet": workbook([["Notes"]], [COLUMNS, *ROWS]),
+    "xlsx empty template": workbook([COLUMNS], [COLUMNS, *ROWS]),
+    "xlsx hidden copy": workbook([COLUMNS, *ROWS], [COLUMNS, ROWS[0]], hidden=1),
 }
 
 
@@ -72,6 +83,49 @@ def test_an_unquoted_circle_leaves_later_columns_in_place(read):
 def test_a_workbooks_numbers_read_as_typed(read):
     table = read(workbook([["image", "Grade"], ["a.jpg", 0], ["b.jpg", 2.0]]), required=("image", "grade"))
     assert [table.cell(row, "grade") for row in table.rows] == ["0", "2"]
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (123, "000000", "000123"),
+        (1234567, "000000", "1234567"),
+        (12345, r"00\-00-00", "01-23-45"),
+        (7, '"IMG_"000".jpg"', "IMG_007.jpg"),
+        (1.2345, "0.00", "1.2345"),
+        (1234, "#,##0", "1234"),
+        (0.07, "0%", "7%"),
+        (datetime(2024, 3, 1), "dd/mm/yyyy", "2024-03-01"),
+        (True, "General", "TRUE"),
+    ],
+)
+def test_a_workbooks_cell_reads_as_it_is_shown(read, value, number_format, shown):
+    table = read(workbook([["id", *COLUMNS], [value, *ROWS[0]]], formats={"A2": number_format}))
+    assert table.cell(table.rows[0], "id") == shown
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(read):
+    table = read(workbook([COLUMNS, ["a", "Q", "fovea"], ["b", "Q"], ["c", "Q"]], merged="C2:C3"))
+    assert [table.cell(row, "region") for row in table.rows] == ["fovea", "fovea", ""]
+
+
+def test_a_cell_that_cannot_be_read_is_not_taken_as_empty(read):
+    rows = [["a", "Q", '="fovea"'], ["b", "Q", "#REF!"], ["=A2", "=B2"], ["c", "Q", None, "=1+1"]]
+    table = read(workbook([[*COLUMNS, "note"], *rows]))
+    causes = ["region cell of row 2 holds a formula", "row 3 holds #REF!", "image cell of row 4"]
+    assert all(cause in row.problem for cause, row in zip(causes, table.rows[:3], strict=True))
+    assert (table.rows[3].problem, table.cell(table.rows[3], "note")) == (None, "=1+1")
+
+
+@pytest.mark.parametrize("value", ["fovea", ""])
+def test_a_formula_gives_its_saved_value(read, value):
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook([COLUMNS, ["a", "Q", "=D2"]]))) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            calculated = f'<c r="C2" t="str"><f>D2</f><v>{value}</v></c>'
+            new.writestr(name, re.sub('<c r="C2".*?</c>', calculated, old.read(name).decode()))
+    table = read(file.getvalue())
+    assert (table.cell(table.rows[0], "region"), table.rows[0].problem) == (value, None)
 
 
 def test_a_malformed_row_marks_only_itself(read):
@@ -92,8 +146,10 @@ def test_a_malformed_row_marks_only_itself(read):
         ("encoding is unclear", CLEAN.encode("utf-16")[:-1]),
         ("old .xls", b"\xd0\xcf\x11\xe0"),
         ("damaged", SAVED["xlsx"][:999]),
+        ("Sheets 1 and 3", workbook([COLUMNS, ROWS[0]], [["Notes"]], [COLUMNS, ROWS[1]])),
+        ("limit of 256 columns", workbook([[*COLUMNS, *range(300)], ROWS[0]])),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_unusable_tables_name_the_cause(read, cause, content):
     with pytest.raises(MedVQAError, match=cause):
