@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from transformers import ElectraConfig, ElectraModel, SwinConfig, SwinModel
 
 from medvqa.answers.answer import Answer
 from medvqa.answers.query import Place
@@ -16,6 +15,7 @@ from medvqa.answers.reading import Reading, no_region_chosen
 from medvqa.files.photo import Photo
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.device import mixed_precision, running_on
+from medvqa.inference.encoders import encoder_from
 from medvqa.inference.model import Model
 from medvqa.networks.paper import ANSWERS, PaperNetwork
 from medvqa.region import Circle, Mask, Region
@@ -27,10 +27,12 @@ NO_EVIDENCE = (
 
 
 def squashed(photo: Photo, side: int) -> np.ndarray:
+    """The whole photo as (side, side, 3) uint8, whatever its proportions."""
     return cv2.resize(photo.pixels, (side, side), interpolation=cv2.INTER_AREA)
 
 
 def squashed_mask(region: Circle | Mask | None, photo_size: tuple[int, int], side: int) -> np.ndarray:
+    """(side, side) bool, to lay over `squashed`. A circle is in the pixels of a photo of (width, height)."""
     if region is None:
         return np.ones((side, side), bool)
     if isinstance(region, Mask):
@@ -45,12 +47,10 @@ class PaperModel(Model):
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         super().__init__(checkpoint, device)
         config = checkpoint.description["config"]
-        # A config may name an attention kernel to download and run, so the choice isn't left to it.
-        swin = SwinModel(SwinConfig(**{**config["swin"], "attn_implementation": "sdpa"}))
-        electra = ElectraModel(ElectraConfig(**{**config["electra"], "attn_implementation": "sdpa"}))
+        swin = encoder_from(config["swin"], checkpoint.weights["image"], attention="sdpa")
+        electra = encoder_from(config["electra"], checkpoint.weights["text"], attention="sdpa")
         self.network = PaperNetwork(swin, electra, Tokenizer.from_str(checkpoint.vocabulary))
-        for name, part in self.network.parts().items():
-            part.load_state_dict(checkpoint.weights[name])
+        self.network.head.load_state_dict(checkpoint.weights["head"])
         self.network.to(device).eval()
 
     def _prepare(self, photo: Photo) -> Reading:

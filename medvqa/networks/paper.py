@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import ElectraModel, SwinModel
+from transformers import PreTrainedModel
 
 ANSWERS = ("0", "1", "2", "no", "yes")
 HIDDEN_UNITS = 128
@@ -15,7 +15,7 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class PaperNetwork(nn.Module):
-    def __init__(self, swin: SwinModel, electra: ElectraModel, tokenizer: Tokenizer) -> None:
+    def __init__(self, swin: PreTrainedModel, electra: PreTrainedModel, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.swin = swin
         self.electra = electra
@@ -49,9 +49,11 @@ class PaperNetwork(nn.Module):
         text = self.electra(tokens, attention_mask=tokens != 0).last_hidden_state[:, 0]
         return self.head(torch.cat([image, text[which]], dim=1))
 
-    def parts(self) -> dict[str, nn.Module]:
-        return {"image": self.swin, "text": self.electra, "head": self.head}
+    @property
+    def encoders(self) -> dict[str, nn.Module]:
+        return {"image": self.swin, "text": self.electra}
 
+    @property
     def config(self) -> dict[str, Any]:
         configs = {"swin": self.swin.config, "electra": self.electra.config}
         return {name: config.to_diff_dict() for name, config in configs.items()}

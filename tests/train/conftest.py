@@ -124,3 +124,10 @@ def dme_vqa(tiny_idrid, tmp_path_factory):
 def paper_options(dme_vqa, encoders):
     encoding = ["--image-encoder", encoders / "swin", "--text-encoder", encoders / "electra"]
     return [str(option) for option in ("--data", dme_vqa, *encoding, "--batch-size", 16)]
+
+
+@pytest.fixture(scope="session")
+def vizwiz(tiny_idrid, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vizwiz")
+    train("build-answerability", "--idrid", tiny_idrid, "--out", folder)
+    return folder

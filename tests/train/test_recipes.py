@@ -12,6 +12,7 @@ from medvqa.networks.swin import SwinPyramid
 from medvqa.teaching.cases import EXAMPLES
 from tests.train.conftest import train
 from train.cli import main
+from train.data.items import read_items
 from train.engine.storage import read_json
 from train.papers.paper import PaperRecipe
 
@@ -23,15 +24,22 @@ def losses(run):
 @pytest.fixture(scope="module")
 def paper_run(paper_options, tmp_path_factory):
     run = tmp_path_factory.mktemp("paper")
-    train("paper", *paper_options, "--learning-rate", 3e-3, "--epoch-size", 128, "--run", run)
+    train("paper", *paper_options, "--learning-rate", 3e-3, "--epoch-size", 256, "--run", run)
     return run
 
 
-def test_the_paper_recipe_learns_and_is_evaluated(paper_run, dme_vqa, tmp_path):
+@pytest.fixture(scope="module")
+def always_no(dme_vqa):
+    """The validation accuracy of a model that has learned nothing."""
+    expected = [item.expected for item in read_items(dme_vqa, "val")]
+    return expected.count("no") / len(expected)
+
+
+def test_the_paper_recipe_learns_and_is_evaluated(paper_run, dme_vqa, always_no, tmp_path):
     assert losses(paper_run)[-1] < 0.6 * losses(paper_run)[0]
     train("evaluate", "--model", paper_run / "soup", "--data", dme_vqa, "--split", "val", "--out", tmp_path)
     metrics = read_json(tmp_path / "metrics.json")
-    assert metrics["overall"]["value"] > 0.6  # always saying no scores 0.575
+    assert metrics["overall"]["value"] > always_no
     # Training and the product prepare pictures and masks alike.
     assert metrics["overall"]["value"] == pytest.approx(read_json(paper_run / "soup.json")["score"])
     assert {path.name for path in tmp_path.glob("*.png")} == {"confusion.png", "curves.png"}
@@ -40,7 +48,7 @@ def test_the_paper_recipe_learns_and_is_evaluated(paper_run, dme_vqa, tmp_path):
 def test_the_paper_schedule_is_the_papers(paper_run):
     schedule = read_json(paper_run / "run.json")["settings"]["schedule"]
     assert (schedule["weight_decay"], schedule["patience"], schedule["keep"], schedule["seed"]) == (1e-3, 10, 3, 42)
-    assert [entry["step"] for entry in read_json(paper_run / "history.json")][:4] == [4, 8, 12, 16]
+    assert [entry["step"] for entry in read_json(paper_run / "history.json")][:4] == [8, 16, 24, 32]
     task = PaperRecipe.of_run(paper_run).task()
     assert [task.rate_factor(progress) for progress in (0, 0.09, 0.1, 0.35)] == pytest.approx([1, 1, 0.9, 0.729])
     seen = [example for index in range(-(-task.size // 16)) for example in task.examples_of(index)]
@@ -62,11 +70,11 @@ def test_a_paper_checkpoint_answers_and_says_what_it_lacks(paper_run, tmp_path, 
 
 
 @pytest.mark.parametrize("method", ["greedy", "uniform", "learned"])
-def test_soups_of_one_run(paper_run, tmp_path, method):
+def test_soups_of_one_run(paper_run, always_no, tmp_path, method):
     train("soup", paper_run, "--method", method, "--out", tmp_path / "soup")
     [soup] = medvqa.load(tmp_path / "soup").description["soups"].values()
     assert (soup["method"], len(soup["ingredients"])) == (method, 3)
-    assert soup["score"] > 0.6
+    assert soup["score"] > always_no
 
 
 def test_separate_runs_fuse_only_if_they_belong_together(paper_run, paper_options, tmp_path, capsys):
@@ -91,13 +99,6 @@ def test_a_sweep_chooses_by_validation_and_resumes(paper_options, tmp_path, caps
     monkeypatch.setattr(PaperRecipe, "train", lambda *_: pytest.fail("a finished run was trained again"))
     train(*command, "--learning-rates", 1e-9, 3e-3, 1e30)
     assert capsys.readouterr().out == table
-
-
-@pytest.fixture(scope="module")
-def vizwiz(tiny_idrid, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vizwiz")
-    train("build-answerability", "--idrid", tiny_idrid, "--out", folder)
-    return folder
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,11 @@ import numpy as np
 from accelerate import PartialState
 
 from medvqa.errors import MedVQAError
+from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
+from medvqa.inference.encoders import published_weights
 from train.engine.loop import Schedule, Task, fit
 from train.engine.run_folder import kept_checkpoints
-from train.engine.storage import read_json
+from train.engine.storage import as_json, read_json
 from train.soup.averaging import Soup, best_value
 
 INITIAL_SEED = 42  # of new layers, whatever the run's seed, so that separate runs can be fused
@@ -40,6 +42,7 @@ class Recipe(ABC):
 class EpochRecipe(Recipe):
     """One network, trained in epochs over a list of examples, and validated at the middle and end of each."""
 
+    soup_name: ClassVar[str]  # what its checkpoints call their one soup
     data: Path
     learning_rate: float = 1e-4
     batch_size: int = 32
@@ -54,9 +57,15 @@ class EpochRecipe(Recipe):
     def task(self, on_validation: bool = False) -> "EpochTask":
         """With `on_validation`, its batches come from the validation data."""
 
-    @abstractmethod
-    def save(self, task: Task, soup: Soup, out: Path, command: str) -> None:
-        """Write a checkpoint of the soup."""
+    def save(self, task: "EpochTask", soup: Soup, out: Path, command: str) -> None:
+        """Write a checkpoint of the soup, which `command` made, to the folder `out`."""
+        task.network.load_state_dict(soup.weights)
+        whole = task.whole_network
+        weights = {name: published_weights(encoder) for name, encoder in whole.encoders.items()}
+        description = {"recipe": self.name, "config": whole.config, "command": command, "settings": self.settings}
+        description = as_json({**description, "soups": {self.soup_name: soup.record}})
+        weights["head"] = whole.head.state_dict()
+        save_checkpoint(Checkpoint(description, weights, whole.tokenizer.to_str()), out)
 
     @property
     def piece_size(self) -> int:
@@ -98,6 +107,7 @@ class EpochRecipe(Recipe):
 class EpochTask(Task):
     DECAY_PER_EPOCH = 0.9
     recipe: EpochRecipe
+    whole_network: Any  # with `encoders`, `head`, `config` and `tokenizer`; `network` is the part that trains
     size: int  # the number of training examples
 
     def rate_factor(self, progress: float) -> float:

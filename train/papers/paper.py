@@ -13,16 +13,13 @@ from transformers import AutoTokenizer, ElectraModel, SwinModel
 
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import open_photo
-from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
 from medvqa.inference.paper import squashed, squashed_mask
 from medvqa.networks.paper import ANSWERS, PaperNetwork
 from train.data.items import Item, read_items
 from train.engine.defaults import ELECTRA, SWIN
-from train.engine.loop import Batch, Task
-from train.engine.pretrained import downloading
+from train.engine.loop import Batch
+from train.engine.pretrained import downloading, pretrained_encoder
 from train.engine.recipe import INITIAL_SEED, EpochRecipe, EpochTask
-from train.engine.storage import as_json
-from train.soup.averaging import Soup
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +27,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class PaperRecipe(EpochRecipe):
     name = "paper"
+    soup_name = "swin + electra"
     image_encoder: str = SWIN
     text_encoder: str = ELECTRA
 
@@ -37,24 +35,14 @@ class PaperRecipe(EpochRecipe):
         if not self.data.is_dir():
             raise MedVQAError(f"{self.data} isn't a folder in the DME VQA layout.")
         training, validation = read_items(self.data, "train"), self.sample(read_items(self.data, "val"))
-        with downloading(self.image_encoder):
-            swin = SwinModel.from_pretrained(self.image_encoder)
+        swin = pretrained_encoder(self.image_encoder, SwinModel)
+        electra = pretrained_encoder(self.text_encoder, ElectraModel)
         with downloading(self.text_encoder):
-            electra = ElectraModel.from_pretrained(self.text_encoder)
             tokenizer = AutoTokenizer.from_pretrained(self.text_encoder).backend_tokenizer
         torch.manual_seed(INITIAL_SEED)
         return PaperTask(
             self, PaperNetwork(swin, electra, tokenizer), validation if on_validation else training, validation
         )
-
-    def save(self, task: Task, soup: Soup, out: Path, command: str) -> None:
-        assert isinstance(task, PaperTask)
-        network = task.network
-        network.load_state_dict(soup.weights)
-        description = {"recipe": self.name, "config": network.config(), "command": command, "settings": self.settings}
-        weights = {name: part.state_dict() for name, part in network.parts().items()}
-        description = as_json({**description, "soups": {"swin + electra": soup.record}})
-        save_checkpoint(Checkpoint(description, weights, network.tokenizer.to_str()), out)
 
 
 class PaperTask(EpochTask):
@@ -64,7 +52,7 @@ class PaperTask(EpochTask):
         self, recipe: PaperRecipe, network: PaperNetwork, training: list[Item], validation: list[Item]
     ) -> None:
         super().__init__(network)
-        self.recipe, self.size = recipe, len(training)
+        self.recipe, self.whole_network, self.size = recipe, network, len(training)
         self.training, self.validation = training, validation
         items = dict.fromkeys(training + validation)
         if unknown := {item.expected for item in items} - set(ANSWERS):

@@ -17,18 +17,17 @@ from torch.nn import functional as F
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
 
 from medvqa.files.photo import open_photo
-from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
+from medvqa.inference.checkpoint import Checkpoint, damaged
+from medvqa.inference.encoders import encoder_from
 from medvqa.inference.paper import squashed
 from medvqa.networks.answerability import AnswerabilityHead
 from medvqa.networks.paper import normalised
 from train.data.vizwiz import Pair, read_labelled
 from train.engine.defaults import BERT, VIT
-from train.engine.loop import Batch, Task
-from train.engine.pretrained import downloading
+from train.engine.loop import Batch
+from train.engine.pretrained import accepting_other_names, downloading, pretrained_encoder
 from train.engine.recipe import INITIAL_SEED, EpochRecipe, EpochTask
-from train.engine.storage import as_json
 from train.evaluation.metrics import class_scores, share
-from train.soup.averaging import Soup
 
 log = logging.getLogger(__name__)
 
@@ -68,20 +67,19 @@ class VtTransformer(nn.Module):
     def forward(self, pictures: Tensor, tokens: Tensor, which: Tensor) -> Tensor:
         return self.head(self.image_features(pictures), self.text_features(tokens)[which])
 
-    def parts(self) -> dict[str, nn.Module]:
-        return {"image": self.image, "text": self.text, "head": self.head}
+    @property
+    def encoders(self) -> dict[str, nn.Module]:
+        return {"image": self.image, "text": self.text}
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "VtTransformer":
-        config = checkpoint.description["config"]
-        # A config may name an attention kernel to download and run, so the choice isn't left to it.
-        image, text = (
-            AutoModel.from_config(AutoConfig.for_model(**config[part]), attn_implementation="eager")
-            for part in ("image", "text")
-        )
-        network = cls(image, text, Tokenizer.from_str(checkpoint.vocabulary), config)
-        for name, part in network.parts().items():
-            part.load_state_dict(checkpoint.weights[name])
+        try:
+            config = checkpoint.description["config"]
+            image, text = (encoder_from(config[part], checkpoint.weights[part]) for part in ("image", "text"))
+            network = cls(image, text, Tokenizer.from_str(checkpoint.vocabulary), config)
+            network.head.load_state_dict(checkpoint.weights["head"])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise damaged(error) from error
         return network.eval()
 
 
@@ -133,6 +131,7 @@ class Encoded:
 @dataclass(frozen=True, kw_only=True)
 class AnswerabilityRecipe(EpochRecipe):
     name = "answerability"
+    soup_name = "vt-transformer"
     learning_rate: float = 2e-5
     image_encoder: str = VIT
     text_encoder: str = BERT
@@ -146,11 +145,12 @@ class AnswerabilityRecipe(EpochRecipe):
         with downloading(self.image_encoder):
             processor = AutoImageProcessor.from_pretrained(self.image_encoder)
             config = AutoConfig.from_pretrained(self.image_encoder)
-            image = (
-                AutoModel.from_config(config) if self.from_scratch else AutoModel.from_pretrained(self.image_encoder)
-            )
+        if self.from_scratch:
+            image = accepting_other_names(AutoModel.from_config(config))
+        else:
+            image = pretrained_encoder(self.image_encoder)
+        text = pretrained_encoder(self.text_encoder)
         with downloading(self.text_encoder):
-            text = AutoModel.from_pretrained(self.text_encoder)
             tokenizer = AutoTokenizer.from_pretrained(self.text_encoder).backend_tokenizer
         levels = getattr(processor, "data_config", None) or {"mean": processor.image_mean, "std": processor.image_std}
         settings = {
@@ -164,20 +164,11 @@ class AnswerabilityRecipe(EpochRecipe):
         held_out = Encoded(network, validation, self.frozen)
         return VtTask(self, held_out if on_validation else Encoded(network, training, self.frozen), held_out)
 
-    def save(self, task: Task, soup: Soup, out: Path, command: str) -> None:
-        assert isinstance(task, VtTask)
-        task.network.load_state_dict(soup.weights)
-        whole = task.training.network
-        description = {"recipe": self.name, "config": whole.config, "command": command, "settings": self.settings}
-        weights = {name: part.state_dict() for name, part in whole.parts().items()}
-        description = as_json({**description, "soups": {"vt-transformer": soup.record}})
-        save_checkpoint(Checkpoint(description, weights, whole.tokenizer.to_str()), out)
-
 
 class VtTask(EpochTask):
     def __init__(self, recipe: AnswerabilityRecipe, training: Encoded, validation: Encoded) -> None:
         super().__init__(training.network.head if recipe.frozen else training.network)
-        self.recipe, self.size = recipe, len(training.pairs)
+        self.recipe, self.whole_network, self.size = recipe, training.network, len(training.pairs)
         self.training, self.validation = training, validation
 
     def batch(self, index: int, rng: np.random.Generator) -> Batch:

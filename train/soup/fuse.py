@@ -7,12 +7,13 @@ from pathlib import Path
 from accelerate import PartialState
 
 from medvqa.errors import MedVQAError
+from train.engine.loop import Task
 from train.engine.run_folder import RUN_FORMAT, kept_checkpoints, write_soup
 from train.engine.storage import read_json
 from train.grounded.recipe import GroundedRecipe
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
-from train.soup.averaging import Ingredient, greedy_soup, uniform_soup
+from train.soup.averaging import Ingredient, Soup, greedy_soup, uniform_soup
 from train.soup.learned import learned_soup
 
 RECIPES = {recipe.name: recipe for recipe in (PaperRecipe, AnswerabilityRecipe)}
@@ -35,17 +36,19 @@ def fuse(runs: Sequence[Path], method: str, out: Path, command: str) -> None:
     ingredients = ingredients_of(runs)
     name, _, stage = read_json(runs[0] / "run.json")["settings"]["recipe"].partition(" ")
     learned = method == "learned"
-    recipe = None if stage else RECIPES[name].of_run(runs[0])
-    task = recipe.task(learned) if recipe else GroundedRecipe.of_run(runs[0].parent).task(stage, learned)
+    if stage:
+        write_soup(_fused(ingredients, GroundedRecipe.of_run(runs[0].parent).task(stage, learned), method), out)
+    else:
+        recipe = RECIPES[name].of_run(runs[0])
+        task = recipe.task(learned)
+        recipe.save(task, _fused(ingredients, task, method), out, command)
+
+
+def _fused(ingredients: Sequence[Ingredient], task: Task, method: str) -> Soup:
     task.network.to(PartialState().device)
-    if learned:
-        soup = learned_soup(ingredients, task)
-    else:
-        soup = {"greedy": greedy_soup, "uniform": uniform_soup}[method](ingredients, task.score)
-    if recipe:
-        recipe.save(task, soup, out, command)
-    else:
-        write_soup(soup, out)
+    if method == "learned":
+        return learned_soup(ingredients, task)
+    return {"greedy": greedy_soup, "uniform": uniform_soup}[method](ingredients, task.score)
 
 
 def ingredients_of(runs: Sequence[Path]) -> list[Ingredient]:

@@ -28,11 +28,10 @@ def learned_soup(ingredients: Sequence[Ingredient], task: Task, steps: int = STE
         network.load_state_dict(mixed(ingredients, shares.tolist()))
         network.zero_grad()
         task.loss(network, send_to_device(task.batch(step, np.random.default_rng(step)), task.device)).backward()
-        gradients = {name: p.grad.cpu() for name, p in network.named_parameters() if p.grad is not None}
         slopes = []
         for ingredient in ingredients:
-            weights = load_file(ingredient.path)
-            slopes.append(sum(float((gradient * weights[name]).sum()) for name, gradient in gradients.items()))
+            network.load_state_dict(load_file(ingredient.path))  # leaves the gradients as they are
+            slopes.append(float(sum((p.grad * p.detach()).sum() for p in network.parameters() if p.grad is not None)))
         optimizer.zero_grad()
         shares.backward(torch.tensor(slopes))
         optimizer.step()

@@ -1,0 +1,36 @@
+"""Every network's forward pass and loss on a fake CUDA device, which shows any tensor that stays on the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from tests.train.fake_cuda import CUDA, on_fake_cuda
+from train.papers.paper import PaperRecipe
+from train.papers.vt_transformer import AnswerabilityRecipe
+
+
+def assert_runs_on_cuda(task):
+    with on_fake_cuda(task.network, task.batch(0, np.random.default_rng(0))) as (network, batch):
+        task.network = network
+        for training in (True, False):
+            loss = task.loss(network.train(training), batch)
+            assert (loss.device, loss.shape, loss.dtype) == (CUDA, (), torch.float32)
+
+
+def test_a_tensor_left_on_the_cpu_is_caught():
+    layer = nn.Linear(2, 2)
+    layer.offsets = torch.ones(2)
+    with on_fake_cuda(layer, {"x": torch.ones(3, 2)}) as (network, batch), pytest.raises(RuntimeError, match="device"):
+        network(batch["x"]) + network.offsets
+
+
+def test_the_paper_network(dme_vqa, encoders):
+    names = {"image_encoder": str(encoders / "swin"), "text_encoder": str(encoders / "electra")}
+    assert_runs_on_cuda(PaperRecipe(data=dme_vqa, **names).task())
+
+
+@pytest.mark.parametrize(("image", "frozen"), [("vit", False), ("resnet", False), ("vit", True)])
+def test_the_answerability_network(vizwiz, encoders, image, frozen):
+    names = {"image_encoder": str(encoders / image), "text_encoder": str(encoders / "bert")}
+    assert_runs_on_cuda(AnswerabilityRecipe(data=vizwiz, frozen=frozen, **names).task(on_validation=True))
