@@ -1,7 +1,6 @@
 """`python -m train`. Each command imports what it needs, so that `--help` is quick."""
 
 import argparse
-import json
 import logging
 import shlex
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from medvqa.errors import MedVQAError
+from medvqa.inference.startup import keep_freed_memory
 from train.engine.defaults import BERT, ELECTRA, SWIN, VIT
 
 Action = Callable[[argparse.Namespace], None]
@@ -22,6 +22,7 @@ def main(argv: list[str] | None = None) -> int:
     args.command_line = f"python -m train {shlex.join(argv)}"
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("train").setLevel(logging.INFO)
+    keep_freed_memory()
     try:
         if args.trains:
             from train.engine.device import train_on
@@ -29,6 +30,9 @@ def main(argv: list[str] | None = None) -> int:
             train_on(args.device)
         args.action(args)
     except MedVQAError as error:
+        print(f"train: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:  # a full disk, a read-only folder
         print(f"train: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -97,11 +101,18 @@ def _parser() -> argparse.ArgumentParser:
     lesson.add_argument("--steps", type=_positive(int), default=40, help="for each ingredient (default: 40)")
     lesson.add_argument("--seed", type=_positive(int), default=42, help="default: 42")
 
-    evaluate = command("evaluate", _evaluate, "measure a checkpoint: writes metrics.json and plots")
-    evaluate.add_argument("--data", type=Path, required=True, help="a benchmark table, or a DME VQA or VizWiz folder")
+    evaluate = command("evaluate", _evaluate, "measure a checkpoint, or compare two: figures, predictions, mistakes")
     evaluate.add_argument(
-        "--split", choices=("train", "val", "test"), default="test", help="of a folder (default: test)"
+        "--data", type=Path, required=True, help="a cases folder, a benchmark table, or a DME VQA or VizWiz folder"
     )
+    evaluate.add_argument(
+        "--split", choices=("train", "val", "test"), default="test", help="of DME VQA or VizWiz (default: test)"
+    )
+    evaluate.add_argument(
+        "--model", type=Path, nargs="+", action="extend", help="a checkpoint, or two (default: the shipped model)"
+    )
+    evaluate.add_argument("--compare", type=Path, metavar="MODEL", help="a second checkpoint, to set beside the first")
+    evaluate.add_argument("--out", type=Path, default=Path("results"), help="the folder to write (default: results)")
 
     audit = command("audit", _audit, "measure every figure of a grounded model's card")
     audit.add_argument(
@@ -109,8 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--others", type=Path, help="a folder of further pictures that are not fundus photographs")
     audit.add_argument("--record", action="store_true", help="also write the figures into the checkpoint, for the page")
-    for one in (evaluate, audit):
-        one.add_argument("--model", type=Path, help="a checkpoint (default: the shipped model)")
+    audit.add_argument("--model", type=Path, help="a checkpoint (default: the shipped model)")
 
     score = command(
         "score", _score, "ask an answerability checkpoint whether a question can be answered from a picture"
@@ -124,12 +134,13 @@ def _parser() -> argparse.ArgumentParser:
     for one in (lesson, grounded, paper, sweep, vt, soup, evaluate, audit, score):
         one.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
 
+    benchmark = command("build-benchmark", _build_benchmark, "build the benchmark tables from IDRiD")
     dme_vqa = command("build-dme-vqa", _build_dme_vqa, "build a data set in the DME VQA layout from IDRiD")
     fundus = command("build-answerability", _build_answerability, "build fundus answerability data in VizWiz's layout")
     fundus.add_argument("--photos", type=_positive(int), default=150, help="training photos to use (default: 150)")
-    for one in (dme_vqa, fundus):
+    for one in (benchmark, dme_vqa, fundus):
         one.add_argument("--idrid", type=Path, required=True, help="an IDRiD download, with parts A, B and C")
-    for one in (soup, evaluate, audit, dme_vqa, fundus):
+    for one in (soup, audit, benchmark, dme_vqa, fundus):
         one.add_argument("--out", type=Path, required=True, help="the folder to write")
     return parser
 
@@ -191,23 +202,11 @@ def _lesson(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
-    from medvqa.inference.device import choose_device
-    from medvqa.inference.loading import model_from
-    from train.data.items import read_items
-    from train.data.vizwiz import read_labelled
-    from train.evaluation.evaluate import evaluate, results_table, write_results
-    from train.papers.vt_transformer import Encoded, VtTransformer, answerability_results
+    from medvqa.inference.checkpoint import SHIPPED
+    from train.evaluation.report import evaluate_checkpoints
 
-    checkpoint, device = load_checkpoint(args.model or SHIPPED), choose_device(args.device)
-    if checkpoint.description.get("recipe") == "answerability":
-        pairs = read_labelled(args.data, args.split)
-        scores = Encoded(VtTransformer.from_checkpoint(checkpoint).to(device), pairs, frozen=True).scores()
-        results = answerability_results(pairs, scores)
-        write_results(results, checkpoint.description, args.out)
-        print(json.dumps({name: results[name] for name in ("average_precision", "f1_unanswerable")}))
-    else:
-        print(results_table(evaluate(model_from(checkpoint, device), read_items(args.data, args.split), args.out)))
+    models = [*(args.model or [SHIPPED]), *([args.compare] if args.compare else [])]
+    print(evaluate_checkpoints(models, args.device, args.data, args.split, args.out))
 
 
 def _audit(args: argparse.Namespace) -> None:
@@ -230,8 +229,14 @@ def _score(args: argparse.Namespace) -> None:
     print(f"{Encoded(network, [pair], frozen=True).scores()[0]:.4f}")
 
 
+def _build_benchmark(args: argparse.Namespace) -> None:
+    from train.data.building import build_benchmark
+
+    print("Questions:", build_benchmark(args.idrid, args.out))
+
+
 def _build_dme_vqa(args: argparse.Namespace) -> None:
-    from train.data.protocol import build_dme_vqa
+    from train.data.building import build_dme_vqa
 
     print("Questions:", build_dme_vqa(args.idrid, args.out))
 

@@ -1,11 +1,17 @@
 import csv
+import re
 import shutil
+from collections import Counter
+from dataclasses import astuple
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
+from tests.train.conftest import train
+from train.cli import main
 from train.data.items import read_items
 from train.data.protocol import read_marks
 from train.data.vizwiz import read_labelled, read_vizwiz
@@ -65,3 +71,23 @@ def test_vizwiz_test_records_have_no_label(tmp_path):
     assert [(pair.question, pair.answerable) for pair in read_vizwiz(tmp_path, "test")] == [("What is this?", None)]
     with pytest.raises(MedVQAError, match="aren't all labelled"):
         read_labelled(tmp_path, "test")
+
+
+def test_the_benchmark_is_the_same_wherever_and_at_whatever_size_idrid_is(tiny_idrid, tmp_path):
+    doubled = shutil.copytree(tiny_idrid, tmp_path / "doubled")
+    for path in doubled.glob("B*/1*/*/*.jpg"):
+        with Image.open(path) as photo:
+            photo.resize((2 * photo.width, 2 * photo.height)).save(path)
+    for path in doubled.glob("C*/2*/*/*.csv"):
+        path.write_text(re.sub(r"(?<=,)\d+", lambda number: str(2 * int(number[0])), path.read_text()))
+    for name, idrid in (("first", tiny_idrid), ("again", tiny_idrid), ("large", doubled)):
+        train("build-benchmark", "--idrid", idrid, "--out", tmp_path / name)
+    assert (tmp_path / "first/idrid-val.csv").read_bytes() == (tmp_path / "again/idrid-val.csv").read_bytes()
+    items, large = (read_items(tmp_path / name / "idrid-test.csv", "test") for name in ("first", "large"))
+    assert Counter(item.type for item in items) == {"grade": 3, "whole": 3, "fovea": 3, "region": 24, "disc": 4}
+    for item, other in zip(items, large, strict=True):
+        assert (item.image.name, item.question, item.expected) == (other.image.name, other.question, other.expected)
+        if item.region:
+            scale = 2 if "B. Disease" in str(item.image) else 1
+            assert astuple(other.region) == pytest.approx(np.multiply(astuple(item.region), scale), abs=2)
+    assert main(["build-benchmark", "--idrid", str(tiny_idrid), "--out", str(tmp_path / "first")]) == 2

@@ -1,10 +1,20 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from medvqa.networks.paper import ANSWERS
-from train.data.items import Item
-from train.evaluation.metrics import DECLINED, Prediction, calibration_error, consistency, share, summarize
+from train.data.items import DECLINED, Item
+from train.evaluation.metrics import (
+    Prediction,
+    calibration_error,
+    consistency,
+    differences,
+    paired_difference,
+    share,
+    summarize,
+    verdict_on,
+)
 
 PAPERS_MATRIX = [[41, 7, 1, 0, 0], [2, 8, 5, 0, 0], [3, 5, 59, 0, 0], [0, 0, 0, 597, 53], [0, 0, 0, 89, 441]]
 
@@ -65,3 +75,37 @@ def test_calibration_error():
     sure = [predicted(0, "whole", "no", given, confidence=1.0) for given in ("no", "no", "no", "yes")]
     unsure = [predicted(0, "whole", "no", "no", confidence=0.55)]
     assert calibration_error(sure + unsure) == pytest.approx(0.8 * 0.25 + 0.2 * 0.45)
+
+
+def answers(rights, questions_per_photo=1):
+    return [
+        predicted(photo, "whole", "yes", "yes" if right else "no")
+        for photo, right in enumerate(rights)
+        for _ in range(questions_per_photo)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("gained", "lost", "verdict"),
+    [(0, 0, "no better"), (3, 0, "not measurably better"), (1, 3, "no better"), (12, 1, "better"), (0, 9, "worse")],
+)
+def test_a_few_disagreements_settle_nothing(gained, lost, verdict):
+    first, second = answers([0] * gained + [1] * lost + [1] * 20), answers([1] * gained + [0] * lost + [1] * 20)
+    difference = differences(first, second[::-1])["overall"]
+    assert (difference["gained"], difference["lost"]) == (gained, lost)
+    assert difference["value"] == pytest.approx((gained - lost) / len(first))
+    assert difference["low"] < difference["value"] < difference["high"]
+    assert verdict_on(difference) == f"{verdict} than"
+
+
+def test_asking_again_about_one_photo_narrows_no_interval():
+    once, thrice = (paired_difference(answers([0, 0, 1] * 5, n), answers([1, 0, 1] * 5, n)) for n in (1, 3))
+    assert (thrice["low"], thrice["high"]) == pytest.approx((once["low"], once["high"]))
+
+
+def test_the_paired_interval_holds_the_true_difference_95_times_in_100():
+    rng = np.random.default_rng(0)
+    outcomes, chances = np.array([(1, 1), (0, 0), (0, 1), (1, 0)]), (0.75, 0.1, 0.12, 0.03)
+    samples = (outcomes[rng.choice(4, 25, p=chances)].T for _ in range(200))
+    intervals = [paired_difference(answers(first), answers(second)) for first, second in samples]
+    assert np.mean([one["low"] <= 0.12 - 0.03 <= one["high"] for one in intervals]) >= 0.95

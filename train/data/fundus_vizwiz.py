@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from medvqa.errors import MedVQAError
+from train.data.building import check_empty
 from train.data.items import SPLITS
 from train.engine.storage import write_json
 from train.grounded.text.questions import drawn_questions
@@ -19,8 +19,7 @@ PICTURE_PX = 448
 
 def build_fundus_answerability(idrid: Path, out: Path, photos: int, seed: int = 42) -> dict[str, int]:
     """From up to `photos` training photos, and a third as many in the other splits. Returns each split's size."""
-    if out.exists() and any(out.iterdir()):
-        raise MedVQAError(f"{out} isn't empty, so choose a new folder.")
+    check_empty(out)
     rng = np.random.default_rng(seed)
     counts = {}
     for split in SPLITS:

@@ -10,6 +10,8 @@ from medvqa.region import Circle, Mask, parse_region
 from train.engine.storage import read_json
 
 OVERALL_TYPES = ("grade", "whole", "fovea", "region")
+TABLE_COLUMNS = ("image", "question", "region", "type", "expected")
+DECLINED = "declined"  # in place of an answer
 WHOLE_MASK = "whole_image_mask.tif"
 SPLITS = ("train", "val", "test")
 
@@ -19,10 +21,23 @@ class Item:
     image: Path
     question: str
     region: Circle | Path | None  # a path is a mask's
-    type: str  # one of OVERALL_TYPES, or "disc" where a table reports those apart
+    type: str  # one of OVERALL_TYPES, or one that is reported apart: "disc" or "ungradable"
     expected: str
     role: str = "ind"  # "main" for the grade, "sub" for what bears on it
     center: str = "none"  # "macula", "random" or "none"
+    patient: str = ""  # where the data names one
+
+    @property
+    def subject(self) -> str | Path:
+        """Whom it is about. Questions about one patient, or else one photo, are not independent."""
+        return self.patient or self.image
+
+    @property
+    def region_text(self) -> str:
+        """As a table gives it."""
+        if isinstance(self.region, Circle):
+            return f"circle:{self.region.x:g},{self.region.y:g},{self.region.radius:g}"
+        return self.region.name if self.region else ""
 
     def open_region(self) -> Circle | Mask | None:
         return Mask(open_mask(self.region)) if isinstance(self.region, Path) else self.region
@@ -44,6 +59,10 @@ def check_files(paths: set[Path]) -> None:
         raise MedVQAError(f"{missing[0]} is missing{others}.")
 
 
+def is_dme_vqa(folder: Path) -> bool:
+    return (folder / "qa").is_dir() or (folder / "visual").is_dir()
+
+
 def questions_file(folder: Path, split: str) -> Path:
     return folder / "qa" / f"{split}qa.json"
 
@@ -57,6 +76,10 @@ def mask_file(folder: Path, split: str, name: str) -> Path:
 
 
 def _dme_vqa(folder: Path, split: str) -> list[Item]:
+    if not is_dme_vqa(folder):
+        raise MedVQAError(
+            f"{folder} isn't in the DME VQA layout; to train on a folder of graded photos, use `python -m train adapt`."
+        )
     path = questions_file(folder, split)
     check_files({path})
     try:

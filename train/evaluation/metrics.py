@@ -1,7 +1,7 @@
 """Scoring answers. A declined question counts as wrong."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,8 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from medvqa.errors import MedVQAError
 from medvqa.networks.paper import ANSWERS
-from train.data.items import OVERALL_TYPES, Item
+from train.data.items import DECLINED, OVERALL_TYPES, Item
 
-DECLINED = "declined"
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
 Share = dict[str, Any]  # value, low, high, hits, count
@@ -23,6 +22,8 @@ class Prediction:
     item: Item
     value: str
     confidence: float | None = None
+    text: str = ""  # the answer in words, or why there is none
+    failed: bool = False  # the photo or the region couldn't be used; its value is then DECLINED
 
     @property
     def right(self) -> bool:
@@ -30,15 +31,11 @@ class Prediction:
 
 
 def share(hits: Sequence[bool], photos: Sequence[Hashable] | None = None) -> Share:
-    """With its 95% interval, by resampling photos: questions about one photo are not independent."""
+    """With its 95% interval, by resampling photos or patients: questions about one are not independent."""
     if not len(hits):
         return {"value": None, "low": None, "high": None, "hits": 0, "count": 0}
-    tallies: dict[Hashable, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for photo, hit in zip(range(len(hits)) if photos is None else photos, hits, strict=True):
-        tallies[photo] += hit, 1
-    draws = np.random.default_rng(0).multinomial(len(tallies), [1 / len(tallies)] * len(tallies), RESAMPLES)
-    resampled = draws @ np.array(list(tallies.values()))
-    low, high = np.percentile(resampled[:, 0] / resampled[:, 1], [2.5, 97.5]).tolist()
+    tallies = _tallies(hits, range(len(hits)) if photos is None else photos)
+    low, high = _resampled_interval(tallies)
     # Resampling can't see a miss that never happened: the exact bound for so many photos stands in.
     bound = 0.025 ** (1 / len(tallies))
     low, high = (bound, 1.0) if all(hits) else (0.0, 1 - bound) if not any(hits) else (low, high)
@@ -46,7 +43,51 @@ def share(hits: Sequence[bool], photos: Sequence[Hashable] | None = None) -> Sha
 
 
 def accuracy(predictions: Sequence[Prediction]) -> Share:
-    return share([p.right for p in predictions], [p.item.image for p in predictions])
+    return share([p.right for p in predictions], [p.item.subject for p in predictions])
+
+
+def paired_difference(first: Sequence[Prediction], second: Sequence[Prediction]) -> dict[str, Any]:
+    """The second model's accuracy minus the first's on the same questions, with its 95% interval.
+
+    Resampling can't see a disagreement that never happened, so it would make a few look conclusive.
+    Each model is therefore given one more subject, of the average size, that it alone gets right.
+    """
+    gains = [b.right - a.right for a, b in zip(first, second, strict=True)]
+    tallies = _tallies(gains, [p.item.subject for p in first])
+    size = len(gains) / len(tallies)
+    low, high = _resampled_interval([*tallies, (size, size), (-size, size)])
+    value = float(np.mean(gains))
+    counts = {"gained": gains.count(1), "lost": gains.count(-1), "count": len(gains)}
+    return {"value": value, "low": min(low, value), "high": max(high, value), **counts}
+
+
+def differences(first: Sequence[Prediction], second: Sequence[Prediction]) -> dict[str, Any]:
+    """The `paired_difference` for each of the accuracies in `summarize`."""
+    theirs = {p.item: p for p in second}
+    return _by_question(first, lambda group: paired_difference(group, [theirs[p.item] for p in group]))
+
+
+def verdict_on(difference: dict[str, Any]) -> str:
+    """The words between the second model's name and the first's."""
+    if difference["low"] > 0:
+        return "better than"
+    if difference["high"] < 0:
+        return "worse than"
+    return "no better than" if difference["value"] <= 0 else "not measurably better than"
+
+
+def _tallies(values: Sequence[float], subjects: Sequence[Hashable]) -> list[Any]:
+    """For each subject, the sum and the number of its values."""
+    tallies: dict[Hashable, np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for subject, value in zip(subjects, values, strict=True):
+        tallies[subject] += value, 1
+    return list(tallies.values())
+
+
+def _resampled_interval(tallies: Sequence[Any]) -> list[float]:
+    draws = np.random.default_rng(0).multinomial(len(tallies), [1 / len(tallies)] * len(tallies), RESAMPLES)
+    resampled = draws @ np.array(tallies)
+    return np.percentile(resampled[:, 0] / resampled[:, 1], [2.5, 97.5]).tolist()
 
 
 def class_scores(expected: Sequence[str], given: Sequence[str], classes: Sequence[str] = ANSWERS) -> dict[str, Any]:
@@ -93,25 +134,35 @@ def calibration_error(predictions: Sequence[Prediction]) -> float | None:
 
 
 def summarize(predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """Every figure of metrics.json. All but `types` and `recall` are over the OVERALL_TYPES."""
     overall = [p for p in predictions if p.item.type in OVERALL_TYPES]
     if not overall:
         raise MedVQAError(f"No question has one of the types {', '.join(OVERALL_TYPES)}.")
     expected, given = [p.item.expected for p in overall], [p.value for p in overall]
     labels = [*ANSWERS, DECLINED]
-    types = dict.fromkeys(p.item.type for p in predictions)
     return {
-        "overall": accuracy(overall),
-        "types": {kind: accuracy([p for p in predictions if p.item.type == kind]) for kind in types},
-        "recall": {
-            f"{kind} {answer}": accuracy(group)
-            for kind in types
-            for answer in ANSWERS
-            if (group := [p for p in predictions if (p.item.type, p.item.expected) == (kind, answer)])
-        },
+        **_by_question(predictions, accuracy),
+        "answered": share([p.value != DECLINED for p in overall], [p.item.subject for p in overall]),
+        "of_answered": accuracy([p for p in overall if p.value != DECLINED]),
         **class_scores(expected, given),
         **consistency(overall),
         "calibration_error": calibration_error(overall),
         "confusion": {"labels": labels, "rows": confusion_matrix(expected, given, labels=labels)[:-1].tolist()},
+    }
+
+
+def _by_question(predictions: Sequence[Prediction], measure: Callable[[list[Prediction]], Any]) -> dict[str, Any]:
+    """`measure` overall, for each type, and for each type and expected answer."""
+    types = dict.fromkeys(p.item.type for p in predictions)
+    return {
+        "overall": measure([p for p in predictions if p.item.type in OVERALL_TYPES]),
+        "types": {kind: measure([p for p in predictions if p.item.type == kind]) for kind in types},
+        "recall": {
+            f"{kind} {answer}": measure(group)
+            for kind in types
+            for answer in ANSWERS
+            if (group := [p for p in predictions if (p.item.type, p.item.expected) == (kind, answer)])
+        },
     }
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from medvqa.files.writing import replacing
+
 
 def plot_confusion(confusion: dict[str, Any], path: Path) -> None:
     counts, labels = np.array(confusion["rows"]), confusion["labels"]
@@ -18,7 +20,7 @@ def plot_confusion(confusion: dict[str, Any], path: Path) -> None:
     axes.set_xticks(range(counts.shape[1]), labels)
     axes.set_yticks(range(len(counts)), labels[: len(counts)])
     axes.set(xlabel="Answer given", ylabel="Expected")
-    figure.savefig(path, dpi=110)
+    _save(figure, path)
 
 
 def plot_curves(soups: dict[str, Any], path: Path) -> None:
@@ -35,4 +37,9 @@ def plot_curves(soups: dict[str, Any], path: Path) -> None:
         scores.axhline(soup["score"], color="black", linestyle="--", label=soup["method"])
         scores.set(xlabel="Step", ylabel="Validation score")
         scores.legend()
-    figure.savefig(path, dpi=110)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=110)
