@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +21,7 @@ OVERLAY_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = parse_arguments(argv)
     try:
         return args.run(args)
     except MedVQAError as error:
@@ -34,6 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"medvqa: Interrupted{advice}.", file=sys.stderr)
         return EXIT_INTERRUPTED
     return EXIT_UNUSABLE_INPUT
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    return _parser().parse_args(argv)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", help="the address to listen on (default: this machine only)")
     serve.add_argument("--port", type=_port, help="the port to listen on (default: the first free one from 7860)")
     serve.add_argument("--password", metavar="P", help="ask visitors for this password (default: $MEDVQA_PASSWORD)")
+    serve.add_argument("--compare", type=Path, metavar="CHECKPOINT", help="show this model's answer beside each answer")
 
     space = commands.add_parser("space", help="write a folder that is a complete Hugging Face Space")
     space.set_defaults(run=_space)
@@ -140,12 +144,9 @@ def _batch(args: argparse.Namespace) -> int:
 
 
 def _serve(args: argparse.Namespace) -> int:
-    from medvqa.ui import serve
+    from medvqa.cli.serve import build_demo, serve
 
-    password = args.password or os.environ.get("MEDVQA_PASSWORD") or None
-    serve(
-        model_path=args.model, device=args.device, host=args.host, port=args.port, cases=args.cases, password=password
-    )
+    serve(build_demo(args))
     return 0
 
 

@@ -1,115 +1,123 @@
-"""What may reach the server. Gradio's own routes can read files and fetch URLs, so they are closed unless listed."""
+"""What may reach Gradio. Its routes can read files, fetch URLs and write uploads, so only those listed are open."""
 
-import base64
+import copy
 import json
 import re
-import secrets
-from collections.abc import AsyncIterator
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from medvqa.errors import MedVQAError
+from medvqa.ui.settings import LOCAL_NAMES
+from medvqa.ui.uploads import body_chunks
+from medvqa.ui.visits import TOKEN_HEADER, Visit
 
-MAX_JSON_BYTES = 200_000
-LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
-STARTUP = "/gradio_api/startup-events"  # Gradio calls this itself while it launches
-JOIN = "/gradio_api/queue/join"
-OPEN_PATHS = re.compile(
-    r"/|/page/.*|/config|/gradio_api/(info|upload|queue/join|queue/data|heartbeat/[\w-]+|startup-events)"
+MAX_JSON_BYTES = 4_000_000
+REQUEST_HEADER = "x-request"  # the page gives a request the same id each time that it tries it
+UPLOAD_PATH = "/gradio_api/upload"
+STATIC_PATHS = re.compile(r"/(assets|static|svelte)/.*|/(theme\.css|favicon\.ico|manifest\.json)")
+CALL_PATHS = re.compile(r"/gradio_api/(queue/join|(run|call)/\w+)/?")
+OTHER_PATHS = re.compile(
+    r"/(config|login|logout)?/?"
+    r"|/gradio_api/(info|upload|queue/data|call/\w+/\w+|heartbeat/[\w-]+|startup-events|app_id|dev/reload)/?"
 )
 HEADERS = {
-    # The browser itself then refuses any other host, and any script that text might smuggle in.
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
-    "Cache-Control": "no-store",
+    # The browser itself then refuses any other host. Gradio's own scripts are inline, and use eval.
+    "Content-Security-Policy": "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-action 'self'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, password: str | None, local_only: bool) -> None:
+    """ASGI middleware for a Gradio app whose Blocks is a `Demo`."""
+
+    def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.password = password
-        self.local_only = local_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
+        path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS if STATIC_PATHS.fullmatch(path) else {**HEADERS, "Cache-Control": "no-store"})
             await send(message)
 
-        request = Request(scope, receive)
-        refusal = self._refusal(request)
-        if refusal is None and scope["path"] == JOIN:
-            try:
-                receive = _replaying(_as_plain_text(await read_body(request, MAX_JSON_BYTES)), receive)
-            except MedVQAError as error:
-                refusal = error_response(str(error), 400)
-        await (refusal or self.app)(scope, receive, send_with_headers)
-
-    def _refusal(self, request: Request) -> Response | None:
-        path = request.scope["path"]
-        # Another site can point its own name at this machine.
-        if self.local_only and request.url.hostname not in LOCAL_NAMES:
-            return error_response("This server answers only at localhost.", 403)
-        if self.password and path != STARTUP and not self._knows_password(request.headers.get("authorization", "")):
-            return Response("A password is needed.", 401, {"WWW-Authenticate": 'Basic realm="medvqa", charset="UTF-8"'})
-        return None if OPEN_PATHS.fullmatch(path) else error_response("There is no such page.", 404)
-
-    def _knows_password(self, authorization: str) -> bool:
         try:
-            given = base64.b64decode(authorization.removeprefix("Basic ")).partition(b":")[2]
-        except ValueError:
-            return False
-        return secrets.compare_digest(given, str(self.password).encode())
+            responder = await self._responder(Request(scope, receive), path)
+        except MedVQAError as error:
+            responder = _refusal(str(error), 400)
+        await responder(scope, receive, send_with_headers)
+
+    async def _responder(self, request: Request, path: str) -> ASGIApp:
+        demo = request.app.get_blocks()  # looked up each time, since `gradio app.py` swaps it on a change
+        page = demo.shared
+        # Another site can point its own name at this machine.
+        if page.local_only and request.url.hostname not in LOCAL_NAMES:
+            return _refusal("This server answers only at localhost.", 403)
+        is_call, is_upload = CALL_PATHS.fullmatch(path), path.rstrip("/") == UPLOAD_PATH
+        if not (is_call or is_upload):
+            is_open = STATIC_PATHS.fullmatch(path) or OTHER_PATHS.fullmatch(path)
+            return self.app if is_open else _refusal("There is no such page.", 404)
+        if not await request.app.is_authenticated(request):
+            return _refusal("Sign in first.", 401)
+        if is_upload:
+            return JSONResponse([await page.uploads.receive(request)])
+        body = b"".join([chunk async for chunk in body_chunks(request, MAX_JSON_BYTES, page.settings)])
+        app = _with_body(self.app, _without_files(body))
+        if TOKEN_HEADER not in request.headers:
+            return app
+        if (visit := page.visits.find(request.headers[TOKEN_HEADER])) is None:
+            return _refusal(page.visits.why_gone(request.headers[TOKEN_HEADER]), 410)
+        return _once(app, visit, request.headers[REQUEST_HEADER]) if REQUEST_HEADER in request.headers else app
 
 
-def error_response(sentence: str, status: int) -> Response:
+def _refusal(sentence: str, status: int) -> Response:
     return JSONResponse({"error": sentence}, status)
 
 
-async def limited_stream(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """The request's body, refused as soon as it is known to pass `limit` bytes."""
-    too_large = MedVQAError(f"The upload is over the limit of {limit / 1e6:.3g} MB.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    size = 0
+def _without_files(body: bytes) -> bytes:
+    """Gradio opens or downloads whatever argument is shaped like a file, so each becomes its path, as mere text."""
     try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > limit:
-                raise too_large
-            yield chunk
-    except ClientDisconnect:
-        raise MedVQAError("The upload was cut short.") from None
+        return json.dumps(json.loads(body, object_hook=lambda it: str(it["path"]) if "path" in it else it)).encode()
+    except (ValueError, RecursionError):
+        raise MedVQAError("The request isn't JSON.") from None
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    return b"".join([chunk async for chunk in limited_stream(request, limit)])
+def _with_body(app: ASGIApp, body: bytes) -> ASGIApp:
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        pending = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return pending.pop() if pending else await receive()
+
+        await app(scope, replay, send)
+
+    return call
 
 
-def _as_plain_text(body: bytes) -> bytes:
-    """Gradio opens or downloads whatever argument is shaped like a file, so it is only ever handed strings."""
-    try:
-        call = json.loads(body)
-        data = [str((value["path"] if isinstance(value, dict) else value) or "") for value in call["data"]]
-        return json.dumps({"data": data, "fn_index": 0, "session_hash": str(call["session_hash"])}).encode()
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise MedVQAError("The call needs a photo, a question and a region.") from None
+def _once(app: ASGIApp, visit: Visit, request_id: str) -> ASGIApp:
+    """A request that is tried again because its reply was lost gets that reply, and doesn't run twice."""
 
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        reply: list[Message] = []
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    pending = [{"type": "http.request", "body": body}]
+        async def keep(message: Message) -> None:
+            reply.append(message)
 
-    async def replay() -> Message:
-        return pending.pop() if pending else await receive()
+        async with visit.turn:
+            if visit.last_reply[0] != request_id:
+                await app(scope, receive, keep)
+                visit.last_reply = request_id, reply
+            messages = copy.deepcopy(visit.last_reply[1])
+        for message in messages:
+            await send(message)
 
-    return replay
+    return call

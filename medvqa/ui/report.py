@@ -1,79 +1,132 @@
-"""The record of a consultation that a user takes away, as a page or as JSON."""
+"""The record that a user takes away, of one photo or several, as a page or as JSON. It never holds a file's name."""
+
+from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+from markupsafe import Markup
 
 from medvqa.answers.wording import GRADE_RULE, NEEDS_OCT, NOT_A_DEVICE
-from medvqa.inference.model import Model
-from medvqa.overlay import layers_of
+from medvqa.errors import MedVQAError
+from medvqa.files.photo import PhotoSource
+from medvqa.overlay import layers_of, outlines_of
 from medvqa.region import Circle, Mask, Region
 from medvqa.retina.display import masked_jpeg
-from medvqa.ui.consultation import Consultation
-from medvqa.ui.render import STATIC, data_uri, render
+from medvqa.ui.consultation import Consultation, Exchange
+from medvqa.ui.render import data_uri, render, static_text
+
+if TYPE_CHECKING:
+    from medvqa.inference.model import Model
 
 REPORT_FORMAT = 1
 LIMITS = (
     NOT_A_DEVICE,
     f"The grade is a risk of diabetic macular edema. {GRADE_RULE} {NEEDS_OCT}",
-    "Retinopathy and other diseases are not assessed.",
+    "Retinopathy is at most flagged as referable or not. It isn't staged, and other diseases aren't ruled out.",
     "Drusen, laser scars and myelinated fibres can be taken for exudates, and faint exudates can be missed.",
 )
 
 
-def report_json(consultation: Consultation, model: Model, label: str) -> str:
-    return json.dumps(_record(consultation, model, label), indent=1, ensure_ascii=False)
+@dataclass(frozen=True)
+class Unread:
+    """A photo that belongs in a report, and why it has no answers."""
+
+    label: str
+    cause: str
 
 
-def report_html(consultation: Consultation, model: Model, label: str) -> str:
-    reading = consultation.reading
-    evidence = [layers_of(reading, reading.ask(asked.question, asked.region)) for asked in consultation.history]
-    return render(
-        "report.html",
-        record=_record(consultation, model, label),
-        consultation=consultation,
-        layers=layers_of(reading, consultation.grade),
-        evidence=evidence,
-        overlay_css=(STATIC / "overlay.css").read_text(encoding="utf-8"),
+def consult(model: Model, source: PhotoSource, label: str = "") -> Consultation | Unread:
+    """A photo as the two functions below take it."""
+    try:
+        return Consultation.open(model, source, label)
+    except MedVQAError as error:
+        return Unread(label, str(error))
+
+
+def report_json(photos: Iterable[Consultation | Unread], model: Model) -> str:
+    """One photo's record, or a list of several. An Unread one has `error` in place of its answers."""
+    records = [_heading(model) | _record(photo) for photo in photos]
+    return json.dumps(records[0] if len(records) == 1 else records, indent=1, ensure_ascii=False)
+
+
+def report_html(photos: Iterable[Consultation | Unread], model: Model) -> str:
+    """One printable page that needs no other file. `photos` is read one at a time."""
+    sections = [_section(number, photo) for number, photo in enumerate(photos, 1)]
+    return render("report.html", heading=_heading(model), sections=sections, css=Markup(static_text("overlay.css")))
+
+
+def _section(number: int, photo: Consultation | Unread) -> dict[str, Any]:
+    if isinstance(photo, Unread):
+        return {"label": photo.label, "cause": photo.cause}
+    reading = photo.reading
+    body = render(
+        "report_photo.html",
+        number=number,
+        photo=photo,
+        picture=_retina_only(photo),
+        layers=layers_of(reading, photo.grade),
+        evidence=[layers_of(reading, photo.answer_with_evidence(index)) for index in range(len(photo.history))],
     )
+    return {"label": photo.notes.label, "body": Markup(body)}
 
 
-def _record(consultation: Consultation, model: Model, label: str) -> dict[str, Any]:
-    reading = consultation.reading
+def _heading(model: Model) -> dict[str, Any]:
     return {
         "format": REPORT_FORMAT,
-        "label": label,
         "created": datetime.now().astimezone().isoformat(timespec="minutes"),
         "model": {"version": model.version, "summary": model.summary},
-        "simulated": consultation.simulated,
-        "credit": consultation.credit,
-        "grade": consultation.grade.to_dict(),
-        "questions": [
-            {"question": asked.question, "region": _region_text(asked.region), **asked.answer.to_dict()}
-            for asked in consultation.history
-        ],
-        "corrections": [asdict(correction) for correction in consultation.corrections],
         "limits": LIMITS,
-        "photo_size": reading.photo_size,
-        "frame": asdict(reading.view.frame),
-        "overlay": {
-            layer.label: [outline.round(1).tolist() for outline in layer.outlines]
-            for layer in layers_of(reading, consultation.grade)
-        },
-        "picture": _retina_only(consultation),
     }
 
 
-def _retina_only(consultation: Consultation) -> str | None:
+def _record(photo: Consultation | Unread) -> dict[str, Any]:
+    if isinstance(photo, Unread):
+        return {"label": photo.label, "error": photo.cause}
+    reading, overlay = photo.reading, {}
+    for layer in layers_of(reading, photo.grade):
+        overlay[layer.label] = _polygons(layer.outlines)
+    return {
+        "label": photo.notes.label,
+        "simulated": photo.photo.simulated,
+        "credit": photo.photo.credit,
+        "eye": photo.eye,
+        "grade": photo.grade.to_dict(),
+        "referable": photo.referable and photo.referable.to_dict(),
+        "questions": [_question(photo, exchange) for exchange in photo.history],
+        "corrections": [asdict(correction) for correction in photo.notes.corrections],
+        "photo_size": reading.photo_size,
+        "frame": asdict(reading.view.frame),
+        "overlay": overlay,
+        "picture": _retina_only(photo),
+    }
+
+
+def _question(photo: Consultation, exchange: Exchange) -> dict[str, Any]:
+    cells = photo.cells_of(exchange.region)
+    return {
+        "question": exchange.question,
+        "region": _region_text(exchange.region),
+        "region_outlines": None if cells is None else _polygons(outlines_of(cells)),
+        **exchange.answer.to_dict(),
+    }
+
+
+def _polygons(outlines: list[np.ndarray]) -> list[list[list[float]]]:
+    return [outline.astype(float).round(1).tolist() for outline in outlines]
+
+
+def _retina_only(photo: Consultation) -> str | None:
     """A picture that wasn't accepted as a retina could be anything, such as a letter or a face."""
-    if getattr(consultation.reading, "flaw", None):
+    if getattr(photo.reading, "flaw", None):
         return None
-    pixels = cv2.imdecode(np.frombuffer(consultation.picture, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
-    return data_uri(masked_jpeg(np.ascontiguousarray(pixels), consultation.reading.view, anonymous=True))
+    pixels = cv2.imdecode(np.frombuffer(photo.picture, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+    return data_uri(masked_jpeg(np.ascontiguousarray(pixels), photo.reading.view, anonymous=True))
 
 
 def _region_text(region: Region | None) -> str | None:

@@ -223,23 +223,6 @@ def test_the_shipped_model_answers_alike_by_api_ask_and_batch(model, monkeypatch
     assert output("answer", "text") == [("no", expected.text)]
 
 
-def test_serve_and_space_get_their_options(monkeypatch):
-    calls = []
-
-    def record(*args, **kwargs):
-        calls.append((args, kwargs))
-
-    monkeypatch.setitem(sys.modules, "medvqa.ui", SimpleNamespace(serve=record))
-    monkeypatch.setitem(sys.modules, "medvqa.cli.space", SimpleNamespace(write_space=record, push_space=record))
-    monkeypatch.setenv("MEDVQA_PASSWORD", "class")
-    assert main(["serve", "--port", "8000"]) == main(["space", "out", "--push", "me/eyes", "--cases", "c"]) == 0
-    assert calls == [
-        ((), {"model_path": None, "device": "auto", "host": None, "port": 8000, "cases": None, "password": "class"}),
-        ((Path("out"),), {"model_path": None, "cases": Path("c")}),
-        ((Path("out"), "me/eyes"), {}),
-    ]
-
-
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "medvqa", "--help"]
     run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(__file__).parents[2])

@@ -6,19 +6,21 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from medvqa.teaching.cases import EXAMPLES
-from medvqa.ui.server import build_server, launch
+from medvqa.ui.demo import Demo
+from medvqa.ui.settings import Settings
 
 expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def serving(model, cases=EXAMPLES, **options):
-    server = build_server(model, cases, host="127.0.0.1", **options)
-    server.url = launch(server, "127.0.0.1", None)
+def serving(model, cases=EXAMPLES, other=None, **settings):
+    """A launched page. Its `url` is where, and `shared` is its Page. With `cases=None` the settings choose them."""
+    demo = Demo(Settings(**settings), loaded=(model, other), cases=cases)
+    _, demo.url, _ = demo.launch(quiet=True, prevent_thread_lock=True)
     try:
-        yield server
+        yield demo
     finally:
-        server.get_blocks().close(verbose=False)
+        demo.close(verbose=False)
 
 
 @pytest.fixture(scope="package")
@@ -50,6 +52,7 @@ def visit(browser, server):
             "request", lambda request: request.url.startswith((url, "data:", "blob:")) or faults.append(request.url)
         )
         page.goto(url)
+        page.wait_for_selector("#examples button, [type=password]", state="attached")
         return page
 
     yield open_page
