@@ -82,7 +82,7 @@ class AskTab:
         with gr.Column(elem_id="ask_source"):
             with gr.Row():
                 add_buttons()
-            self.examples = _clickable("examples")
+            self.examples = clickable("examples")
             more = len(self.page.cases) > EXAMPLE_BUTTONS
             self.more_examples = gr.Dropdown(
                 [], label="More examples", visible=more, allow_custom_value=True, elem_id="more_examples"
@@ -121,7 +121,7 @@ class AskTab:
         self.viewer = retina_viewer("ask_viewer", NO_PHOTO)
 
     def _lay_out_dialogue(self) -> None:
-        self.grade = _clickable("ask_grade")
+        self.grade = clickable("ask_grade")
         with gr.Row(visible=False, elem_id="region_bar") as self.region_bar:
             self.region_words = gr.HTML(apply_default_css=False)
             self.clear_region = gr.Button("Clear region", size="sm", scale=0, min_width=110)
@@ -140,7 +140,7 @@ class AskTab:
                     gr.Button(text, size="sm", elem_classes="needs-region" if text == REGION_QUESTION else None)
                     for text in dict.fromkeys((REGION_QUESTION, *SUGGESTIONS))
                 ]
-        self.history = _clickable("ask_history")
+        self.history = clickable("ask_history")
 
     def _wire_list(self) -> None:
         """What changes which photo is shown."""
@@ -307,7 +307,7 @@ class AskTab:
         return thumbnail_of(view_of(open_photo(self.page.cases[index].source)).pixels, EXAMPLE_PX)
 
 
-def _clickable(elem_id: str) -> gr.HTML:
+def clickable(elem_id: str) -> gr.HTML:
     template = '<div aria-live="polite">${value}</div>'
     return gr.HTML(html_template=template, js_on_load=SELECTS, apply_default_css=False, elem_id=elem_id)
 
