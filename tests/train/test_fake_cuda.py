@@ -9,6 +9,8 @@ from tests.train.fake_cuda import CUDA, on_fake_cuda
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
 
+pytestmark = pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs a CUDA build of PyTorch, not a GPU")
+
 
 def assert_runs_on_cuda(task):
     with on_fake_cuda(task.network, task.batch(0, np.random.default_rng(0))) as (network, batch):
