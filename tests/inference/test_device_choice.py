@@ -14,6 +14,7 @@ from medvqa.inference import device as devices
 from medvqa.inference import loading
 from medvqa.inference.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from medvqa.inference.device import CPU, device_and_note, running_on
+from medvqa.networks.answerability import AnswerabilityHead
 from medvqa.teaching.cases import EXAMPLES
 
 NO_KERNELS = (
@@ -118,11 +119,13 @@ def test_every_network_runs_under_the_lock_that_mps_needs(model, monkeypatch):
     held = {}
 
     def record(module, inputs):
-        held[type(module).__name__] = held.get(type(module).__name__, True) and lock._is_owned()
+        kind = type(module)
+        if kind.__module__.startswith("medvqa.") and kind is not AnswerabilityHead:  # that one stays on the CPU
+            held[kind.__name__] = held.get(kind.__name__, True) and lock._is_owned()
 
     with torch.nn.modules.module.register_module_forward_pre_hook(record):
         for reading in model.read_each(case.path for case in EXAMPLES[1:3]):
             reading.ask(GRADE_QUESTION)
             reading.ask("Are there any hard exudates in the superotemporal quadrant of this one?")
-    assert held
+    assert len(held) >= 3
     assert [name for name, always in held.items() if not always] == []

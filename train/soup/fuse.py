@@ -34,9 +34,9 @@ SHARED_SETTINGS = (
 def fuse(runs: Sequence[Path], method: str, out: Path, command: str) -> None:
     """Write a checkpoint to `out` or, for a stage of the grounded recipe, a finished stage."""
     ingredients = ingredients_of(runs)
-    name, _, stage = read_json(runs[0] / "run.json")["settings"].get("recipe", "lesson").partition(" ")
+    name, _, stage = read_json(runs[0] / "run.json")["settings"].get("recipe", "").partition(" ")
     if name not in RECIPES and name != GroundedRecipe.name:
-        raise MedVQAError(f"{runs[0]} is part of a run of `{name}`, which fuses its own ingredients.")
+        raise MedVQAError(f"Only runs of grounded, {' and '.join(RECIPES)} can be fused, and {runs[0]} isn't one.")
     learned = method == "learned"
     if stage:
         write_soup(_fused(ingredients, GroundedRecipe.of_run(runs[0].parent).task(stage, learned), method), out)
