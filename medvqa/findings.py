@@ -1,13 +1,17 @@
 """What was found in a photo. Every answer, count and overlay derives from this, so they can't disagree."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from medvqa.answers.query import Finding
+from medvqa.answers.coordinates import Coordinates, Point
+from medvqa.answers.query import LANDMARKS, LESIONS, LOOK_ALIKES, Finding
+from medvqa.answers.spots import Spots
 from medvqa.errors import MedVQAError
 from medvqa.retina.view import VIEW_PX
 
@@ -16,10 +20,14 @@ VIEW_PER_MAP = VIEW_PX / MAP_PX
 CELL_CENTRES = ((np.arange(MAP_PX) + 0.5) * VIEW_PER_MAP).astype(np.float32)  # in view pixels
 DISC_TO_FOVEA_DD = 2.5
 TYPICAL_DD_VIEW_PX = 135  # in a 50° photo
+MIN_DD_VIEW_PX = TYPICAL_DD_VIEW_PX / 2  # a smaller disc isn't that of one 30° to 55° field
 CERTAIN = 30.0  # a margin that leaves no doubt
+LANDMARK_RADII_DD = {Finding.DISC: 0.5, Finding.FOVEA: 0.05}
+LANDMARK_MARGIN_PER_DD = 40
 ADDED_LESION_RADIUS_DD = 0.04
 DISMISS_REACH_DD = 0.15
-Point = tuple[float, float]
+FRINGE = np.ones((7, 7), np.uint8)  # the cells around a lesion that almost passed its threshold
+MOVES = {"move fovea": Finding.FOVEA, "move disc": Finding.DISC}
 
 
 class Obstacle(StrEnum):
@@ -38,7 +46,7 @@ class Correction:
     action: str  # "move fovea", "move disc", "dismiss lesion" or "add lesion"
     x: float
     y: float
-    finding: Finding = Finding.HARD_EXUDATES
+    finding: Finding | str = Finding.HARD_EXUDATES
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,46 +69,129 @@ class Findings:
     # Probabilities, on which 0.5 decides. None if the model has no weights for them.
     referable: float | None = None  # moderate or worse diabetic retinopathy
     other_disease: float | None = None  # something else is plainly wrong, such as a detachment
+    moved: frozenset[Finding] = frozenset()  # the landmarks that a user has marked
 
     def __post_init__(self) -> None:
-        for layer in (self.retina, *self.margins.values()):
+        for layer in (self.retina, self.readability, self.obstacles, *self.margins.values(), *self.possible.values()):
             layer.flags.writeable = False
 
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """Of every cell."""
+        return Coordinates(CELL_CENTRES, CELL_CENTRES[:, None], self.fovea, self.disc, self.disc_diameter)
+
+    @cached_property
+    def unreadable(self) -> np.ndarray:
+        """A bool map of the retina where a lesion could have been missed."""
+        return self.retina & (self.readability < 0)
+
+    @cached_property
+    def _spots(self) -> dict[tuple[Finding, str], Spots]:
+        return {}
+
     def margin(self, finding: Finding) -> np.ndarray:
-        """For a landmark, the margin falls with the distance from its edge."""
-        if finding in self.margins:
+        """A finding's map. For a landmark, the margin falls with the distance from its edge."""
+        if finding not in LANDMARKS:
             return self.margins[finding]
-        centre, radius = (self.disc, 0.5) if finding is Finding.DISC else (self.fovea, 0.05)
-        if centre is None:
+        if (self.disc if finding is Finding.DISC else self.fovea) is None:
             return np.full((MAP_PX, MAP_PX), -CERTAIN, np.float32)
-        return np.where(self.retina, np.float32(40) * (radius - self.distances(centre)), np.float32(-CERTAIN))
+        distances = self.coordinates.from_disc if finding is Finding.DISC else self.coordinates.from_fovea
+        margin = np.float32(LANDMARK_MARGIN_PER_DD) * (LANDMARK_RADII_DD[finding] - distances)
+        return np.where(self.retina, margin, np.float32(-CERTAIN))
+
+    def spots(self, finding: Finding) -> Spots:
+        """A finding's separate lesions, each of which is counted once and outlined once."""
+        if (finding, "found") not in self._spots:
+            margin = self.margin(finding)
+            self._spots[finding, "found"] = Spots((margin > 0) & self.retina, margin)
+        return self._spots[finding, "found"]
+
+    def near_misses(self, finding: Finding) -> Spots:
+        """A finding's possible lesions, leaving out those that are only the fringe of a lesion."""
+        if (finding, "possible") not in self._spots:
+            margin, possible = self.margin(finding), np.zeros_like(self.retina)
+            if finding in self.possible:
+                possible = _apart_from(self.possible[finding] & self.retina, _grown(margin > 0))
+            self._spots[finding, "possible"] = Spots(possible, margin)
+        return self._spots[finding, "possible"]
 
     def distances(self, centre: Point) -> np.ndarray:
         """Each cell's distance from `centre`, in disc diameters."""
-        return distances_from(centre) / np.float32(self.disc_diameter)
+        return self.coordinates.distances(centre)
+
+    def finding_near(self, point: Point, among: Iterable[Finding]) -> Finding | None:
+        """Which of these findings has the outline nearest to a point, or None if none is within a click's reach."""
+        distances = self.distances(point)
+        reaches = {finding: self._nearest(finding, distances)[0] for finding in among if finding in self.margins}
+        return min((one for one in reaches if reaches[one] <= DISMISS_REACH_DD), key=reaches.__getitem__, default=None)
 
     def corrected(self, action: str, point: Point, finding: Finding) -> "Findings":
+        """New findings, after one of a Correction's actions at a point."""
         if not all(0 <= value < VIEW_PX for value in point) or not self.retina[cell_of(point)]:
             raise MedVQAError("That point is outside the retina.")
-        if action == "move fovea":
-            return replace(self, fovea=point)
-        if action == "move disc":
-            return replace(self, disc=point)
+        if action in MOVES:
+            return self._with_landmark(MOVES[action], point)
         if action not in ("add lesion", "dismiss lesion") or finding not in self.margins:
             raise MedVQAError(f"There is no correction {action!r} for {finding.replace('_', ' ')}.")
-        margin, distances = self.margins[finding].copy(), self.distances(point)
+        distances = self.distances(point)
         if action == "add lesion":
-            margin[(distances <= max(ADDED_LESION_RADIUS_DD, distances.min())) & self.retina] = CERTAIN
-        else:
-            margin[_lesion_near(margin > 0, distances)] = -CERTAIN
-        return replace(self, margins={**self.margins, finding: margin})
+            return self._with(finding, (distances <= max(ADDED_LESION_RADIUS_DD, distances.min())) & self.retina)
+        reach, spots, number = self._nearest(finding, distances)
+        if reach > DISMISS_REACH_DD:
+            raise MedVQAError("There is no outlined lesion at that point.")
+        return self._without(finding, spots.map_of([number]))
+
+    def _nearest(self, finding: Finding, distances: np.ndarray) -> tuple[float, Spots, int]:
+        """The nearest outline, sure or possible: its distance, and its number among its spots."""
+        outlines = [
+            (float(distance), spots, number)
+            for spots in (self.spots(finding), self.near_misses(finding))
+            for number, distance in enumerate(spots.lowest(distances))
+        ]
+        return min(outlines, key=lambda outline: outline[0], default=(math.inf, self.spots(finding), 0))
+
+    def _with_landmark(self, landmark: Finding, point: Point) -> "Findings":
+        disc, fovea = (point, self.fovea) if landmark is Finding.DISC else (self.disc, point)
+        moved = self.moved | {landmark}
+        # The doubt is taken to be shared equally between the two landmarks, and a user's mark has none.
+        certainty = self.landmark_certainty if moved == self.moved else math.sqrt(self.landmark_certainty)
+        certainty = 1.0 if moved == set(LANDMARKS) else certainty
+        findings = replace(self, disc=disc, fovea=fovea, moved=moved, landmark_certainty=certainty)
+        if disc is None or fovea is None:
+            return findings
+        diameter = math.dist(disc, fovea) / DISC_TO_FOVEA_DD
+        return replace(findings, disc_diameter=max(diameter, MIN_DD_VIEW_PX), has_scale=diameter >= MIN_DD_VIEW_PX)
+
+    def _with(self, finding: Finding, cells: np.ndarray) -> "Findings":
+        findings = self
+        for other in LOOK_ALIKES if finding in LESIONS else ():
+            if other in self.margins and len(mistaken := self.spots(other).touching(cells)):
+                findings = findings._without(other, self.spots(other).map_of(mistaken))
+        margin = np.where(cells, np.float32(CERTAIN), self.margins[finding])
+        return replace(findings, margins={**findings.margins, finding: margin})
+
+    def _without(self, finding: Finding, cells: np.ndarray) -> "Findings":
+        """Without a spot, or the fringe that would be left to cast doubt on a "no"."""
+        margin, others = self.margins[finding], self.near_misses(finding)
+        possible = others.map_of(list(range(len(others)))) & ~cells
+        cleared = cells | (_grown(cells) & (margin <= 0) & ~possible)
+        margins = {**self.margins, finding: np.where(cleared, np.float32(-CERTAIN), margin)}
+        return replace(self, margins=margins, possible={**self.possible, finding: possible})
+
+
+def finding_named(name: Finding | str) -> Finding:
+    """The finding that a name such as "hard exudates" or "cotton-wool spots" means."""
+    key = "_".join(str(name).lower().replace("-", " ").split()).replace("hemor", "haemor")
+    key = {"exudates": "hard_exudates", "soft_exudates": "cotton_wool_spots", "optic_disc": "disc"}.get(key, key)
+    if key not in list(Finding):
+        known = ", ".join(finding.replace("_", " ") for finding in (*LESIONS, *LOOK_ALIKES))
+        raise MedVQAError(f"The finding {str(name)[:40]!r} isn't known: use one of {known}.")
+    return Finding(key)
 
 
 def distances_from(centre: Point) -> np.ndarray:
     """Each cell's distance from `centre`, in view pixels."""
-    return np.sqrt(
-        np.square(CELL_CENTRES - np.float32(centre[0])) + np.square(CELL_CENTRES - np.float32(centre[1]))[:, None]
-    )
+    return Coordinates(CELL_CENTRES, CELL_CENTRES[:, None], None, None, 1).distances(centre)
 
 
 def cell_of(point: Point) -> tuple[int, int]:
@@ -109,15 +200,21 @@ def cell_of(point: Point) -> tuple[int, int]:
 
 
 def lowest(values: np.ndarray, where: np.ndarray) -> tuple[float, Point]:
-    """The lowest of a map's values within a mask that isn't empty, and where it is."""
+    """The lowest of a map's values within a bool map that isn't empty, and where it is in view pixels."""
     value, _, (column, row), _ = cv2.minMaxLoc(values, where.view(np.uint8))
     return value, (float(CELL_CENTRES[column]), float(CELL_CENTRES[row]))
 
 
-def _lesion_near(marked: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """The nearest lesion, with the fringe that almost passed the threshold."""
-    if not (marked & (distances <= DISMISS_REACH_DD)).any():
-        raise MedVQAError("There is no outlined lesion at that point.")
-    labels = cv2.connectedComponents(marked.view(np.uint8))[1]
-    lesion = labels == labels[cell_of(lowest(distances, marked)[1])]
-    return lesion | (cv2.dilate(lesion.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool) & ~marked)
+def highest(values: np.ndarray, where: np.ndarray) -> tuple[float, Point]:
+    """As `lowest`, but the value is -CERTAIN where the bool map is empty."""
+    _, value, _, (column, row) = cv2.minMaxLoc(values, where.view(np.uint8))
+    return value if row >= 0 else -CERTAIN, (float(CELL_CENTRES[column]), float(CELL_CENTRES[row]))
+
+
+def _grown(cells: np.ndarray) -> np.ndarray:
+    return cv2.dilate(cells.view(np.uint8), FRINGE).view(bool)
+
+
+def _apart_from(marked: np.ndarray, others: np.ndarray) -> np.ndarray:
+    spots = Spots(marked, marked)
+    return marked & ~spots.map_of(spots.touching(others))

@@ -2,10 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from medvqa.answers.query import Place
 from medvqa.errors import MedVQAError
@@ -54,13 +57,26 @@ class Mask:
 
 
 Region = Place | Circle | Mask
-RegionSource = Region | str | Path | np.ndarray | None
+RegionSource = Region | str | Path | np.ndarray | Sequence[float] | None
 
 
 def as_region(source: RegionSource) -> Region | None:
-    if source is None or isinstance(source, Place | Circle | Mask):
+    """A region from a name, (x, y, r) or `circle:x,y,r` in the photo's pixels, or a mask's file or array."""
+    if source is None or isinstance(source, Circle | Mask):
         return source
-    return parse_region(source) if isinstance(source, str) else Mask(open_mask(source))
+    if isinstance(source, Place):
+        if source in (Place.UNSTATED, Place.CHOSEN, Place.SAME, Place.UNKNOWN):
+            raise MedVQAError(f"The place {source.value!r} isn't a region that can be chosen.")
+        return source
+    if isinstance(source, str):
+        return parse_region(source)
+    if isinstance(source, tuple | list) or (isinstance(source, np.ndarray) and source.ndim == 1):
+        if len(source) != 3 or not all(isinstance(number, Real) for number in source):
+            raise MedVQAError("A circle is (x, y, r), three numbers in the photo's pixels. Pass a mask as an array.")
+        return Circle(*map(float, source))
+    if not isinstance(source, Path | bytes | np.ndarray | Image.Image):
+        raise MedVQAError(f"A region is a name, a circle or a mask, not {type(source).__name__}.")
+    return Mask(open_mask(source))
 
 
 def parse_region(text: str, folder: Path | None = Path()) -> Region | None:

@@ -46,7 +46,7 @@ class Form(StrEnum):
     GRADABLE = auto()  # of the photo, or of a place: "Can the macula be seen well enough?"
     REFERABLE = auto()  # "Is there referable diabetic retinopathy?"
     SCREENING = auto()  # the criteria of a screening programme's maculopathy grade
-    ABNORMAL = auto()  # "Is anything else wrong?"
+    ABNORMAL = auto()  # "Is anything else wrong?", "Is it normal?"
     CHANGE = auto()  # since another visit, or against the other eye
     NOT_ENGLISH = auto()
     UNSTATED = auto()  # a follow-up that keeps the last form: "and superiorly?", "what about drusen?"

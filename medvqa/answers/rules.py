@@ -1,190 +1,277 @@
-"""From findings to a value, its confidence and its explanation."""
+"""What every kind of question shares: looking for findings in a place, and asking whether the picture bears that."""
 
 import math
-from dataclasses import dataclass, replace
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
-import cv2
 import numpy as np
 
 from medvqa.answers.answer import BORDERLINE_BELOW, Evidence
-from medvqa.answers.places import FOVEA_RADIUS_DD, NO_DISC, NO_MACULA, Area, named_area
-from medvqa.answers.query import LESIONS, Finding, Form, Place
-from medvqa.answers.wording import GRADE_RULE, LOOK_ALIKES, NAMES, NEEDS_OCT, NOT_ASSESSED, listed
-from medvqa.findings import CERTAIN, VIEW_PER_MAP, Findings, Point, cell_of, lowest
+from medvqa.answers.claim import ANSWERABLE_FROM, Claim, ClaimKind, Judge
+from medvqa.answers.confidence import (
+    LANDMARK_ERROR_DD,
+    NEAR_MISS_CONFIDENCE,
+    SIZE_ERROR,
+    Calibration,
+    chance_under,
+    given,
+    logit,
+)
+from medvqa.answers.place_words import words_for
+from medvqa.answers.places import NO_SCALE, Area, Layout, Unsupported
+from medvqa.answers.query import LANDMARKS, Comparison, Finding, Place, Quantity, Relation, Unit, What, Where, leaves
+from medvqa.answers.units import LENGTH_UNITS, area_in, length_in
+from medvqa.answers.wording import name_of
+from medvqa.findings import MAP_PX, VIEW_PER_MAP, Findings, Obstacle, highest
+from medvqa.region import Region
 
-# Graders and the model each place the fovea's circle a little differently.
-LIKELY_RADII_DD = (0.8, 0.9, 1.0, 1.1, 1.2)
-COMPASS = (Place.SUPERIOR, Place.INFERIOR, Place.NASAL, Place.TEMPORAL)
-DISC_AREA_DD2 = math.pi / 4
+HOLDS: dict[Relation, Callable[[float, float], bool]] = {
+    Relation.MORE: operator.gt,
+    Relation.LESS: operator.lt,
+    Relation.AT_LEAST: operator.ge,
+    Relation.AT_MOST: operator.le,
+    Relation.EQUAL: operator.eq,
+}
+# What is wrong with a part of the photo, and what to do.
+OBSTACLES = {
+    Obstacle.SHADOW: ("too dark or in shadow", "Retake the photo with more light, a wider pupil and the lashes clear."),
+    Obstacle.GLARE: ("washed out by glare", "Retake the photo with less flash and the camera centred on the pupil."),
+    Obstacle.HAZE: ("too hazy", "Clean the lens and retake the photo. A cataract can also do this."),
+    Obstacle.BLUR: ("too blurred or coarse", "Refocus and retake the photo, or use the original file."),
+}
+NOT_CLEAR = "The photo isn't clear enough {where} to rule a lesion out. Retake it."
+TOO_FAINT = "Something is outlined {where}, but too faintly to be sure of in this photo. Retake it."
+NO_CELLS = np.zeros((MAP_PX, MAP_PX), bool)
+NO_CELLS.flags.writeable = False
+
+
+@dataclass(frozen=True)
+class Support:
+    """The judge's score for a claim."""
+
+    score: float
+    cause: str = ""  # if that is too low: why, and what to do
+
+    @property
+    def holds(self) -> bool:
+        return self.score >= ANSWERABLE_FROM
+
+
+def weakest(*supports: Support) -> Support:
+    return min(supports, key=lambda support: support.score)
 
 
 @dataclass(frozen=True)
 class Verdict:
     value: str | None  # None declines
     explanation: str
+    answerability: float
     confidence: float | None = None
     evidence: Evidence | None = None
 
+    @property
+    def is_borderline(self) -> bool:
+        return self.confidence is not None and self.confidence < BORDERLINE_BELOW
 
-@dataclass(frozen=True)
-class Calibration:
-    """Turns a margin into the probability that a grader would see the finding."""
+    @classmethod
+    def of(cls, support: Support, value: str, words: str, confidence: float, evidence: Evidence | None) -> "Verdict":
+        """This answer if its support holds, and otherwise a refusal that counts no lesion."""
+        if support.holds:
+            return cls(value, words, support.score, confidence, evidence)
+        if evidence:
+            nothing = {finding: numbers[:0] for finding, numbers in evidence.counted.items()}
+            evidence = Evidence(nothing, evidence.area, NO_CELLS)
+        return cls(None, support.cause, support.score, None, evidence)
 
-    slope: float
-    doubt: float  # the share of even the clearest cases on which a grader differs
 
-    def probability(self, margin: float) -> float:
-        return 0.5 + (0.5 - self.doubt) * math.tanh(self.slope * margin / 2)
+def unsupported(judge: Judge, findings: Findings | None, cause: str) -> Verdict:
+    """A refusal of what this picture, or any, can't give."""
+    return Verdict(None, cause, judge(findings, Claim(ClaimKind.UNSUPPORTED, NO_CELLS, 0.0)))
 
 
-@dataclass(frozen=True)
-class Rules:
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """The spots of some findings that reach into an area."""
+
     findings: Findings
-    calibrations: dict[str, Calibration]  # by finding
+    counted: Mapping[Finding, np.ndarray]  # their numbers, by finding
+    area: Area
+    name: str  # the findings in words
+    where: str  # the area in words
+    size: Comparison | None = None  # that they have passed
 
-    def about(self, form: Form, finding: Finding, area: Area, where: str) -> Verdict:
-        """Answer one of FORMS_ABOUT_A_FINDING. `where` is the area in words."""
-        margin = self.findings.margin(finding)
-        found = (margin > 0) & area.cells
-        present = bool(found.any())
-        decisive = lowest(-margin, found)[1] if present else None
-        whole = area.cells is self.findings.retina
-        evidence = Evidence(finding, None if whole else area.cells, found, decisive)
-        # Part of a region can prove a presence, but not an absence or a total.
-        if area.unseen and not (present and form in (Form.PRESENCE, Form.ABSENCE)):
-            return Verdict(None, area.unseen, evidence=replace(evidence, found=np.zeros_like(found), decisive=None))
-        probability = self._probability(finding, area.cells)
-        confidence = probability if present else 1 - probability
-        if form in (Form.PRESENCE, Form.ABSENCE):
-            value = "yes" if present == (form is Form.PRESENCE) else "no"
-            explanation = f"{value.capitalize()}: {self._sighting(finding, found, where, whole)}"
-            return Verdict(value, explanation, confidence, evidence)
-        if not present:
-            value = "0" if form in (Form.COUNT, Form.AREA) else "none"
-            sighting = self._sighting(finding, found, where, whole)
-            return Verdict(value, sighting[0].upper() + sighting[1:], confidence, evidence)
-        measure = {
-            Form.COUNT: self._count,
-            Form.AREA: self._size,
-            Form.LOCATION: self._location,
-            Form.DISTANCE: self._distance,
-        }
-        verdict = measure[form](finding, found, where)
-        return replace(verdict, confidence=confidence if verdict.value else None, evidence=evidence)
+    def __len__(self) -> int:
+        return sum(map(len, self.counted.values()))
 
-    def grade(self, form: Form) -> Verdict:
-        """Answer GRADE, EDEMA or REASON."""
-        findings, exudates = self.findings, Finding.HARD_EXUDATES
-        marked = findings.margin(exudates) > 0
-        circle = named_area(Place.FOVEA, findings)
-        near = marked & circle.cells
-        if findings.fovea is None or (circle.unseen and not near.any()):
-            elsewhere = " Hard exudates are outlined in the part that it shows." if marked.any() else ""
-            return Verdict(None, NO_MACULA + elsewhere, evidence=Evidence(exudates, None, marked))
-        distances = findings.distances(findings.fovea)
-        anywhere = self._probability(exudates, findings.retina)
-        central = float(np.mean([self._probability(exudates, distances <= radius) for radius in LIKELY_RADII_DD]))
-        if marked.any():
-            distance, decisive = lowest(distances, marked)
-            grade, confidence = (2, central) if near.any() else (1, anywhere * (1 - central))
-            reason = f"hard exudates {_in_dd(distance)} from the fovea" + (", none within 1" if grade == 1 else "")
-        else:
-            grade, confidence, decisive, reason = 0, 1 - anywhere, None, "no hard exudates were found"
-        sentences = [
-            f"DME risk grade {grade}: {reason}.",
-            "This grade is borderline." if confidence < BORDERLINE_BELOW else "",
-            GRADE_RULE if form is Form.REASON else "",
-            LOOK_ALIKES if grade else NOT_ASSESSED,
-            NEEDS_OCT if form is Form.EDEMA or not grade else "",
+    def __iter__(self) -> Iterator[tuple[Finding, int]]:
+        return ((finding, int(number)) for finding, numbers in self.counted.items() for number in numbers)
+
+    @cached_property
+    def found(self) -> np.ndarray:
+        """A bool map of their cells in the area."""
+        maps = (self.findings.spots(finding).map_of(numbers) for finding, numbers in self.counted.items())
+        return reduce(np.logical_or, maps) & self.area.cells
+
+    @cached_property
+    def near_misses(self) -> dict[Finding, int]:
+        """How many possible lesions are in the area, for the findings that have some."""
+        counts = {one: len(self.findings.near_misses(one).touching(self.area.cells)) for one in self.counted}
+        return {finding: count for finding, count in counts.items() if count}
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        peaks = [
+            highest(self.findings.margin(one), self.found) for one, numbers in self.counted.items() if len(numbers)
         ]
-        return Verdict(
-            str(grade), " ".join(filter(None, sentences)), confidence, Evidence(exudates, None, marked, decisive)
-        )
+        area = None if self.area.cells is self.findings.retina else self.area.cells
+        return Evidence(self.counted, area, self.found, max(peaks)[1] if peaks else None)
 
-    def eye(self) -> Verdict:
-        disc, fovea = self.findings.disc, self.findings.fovea
-        if disc is None or fovea is None:
-            return Verdict(None, NO_MACULA if disc else NO_DISC)
-        if abs(disc[0] - fovea[0]) <= abs(disc[1] - fovea[1]):
-            return Verdict(
-                None, "The disc lies above or below the fovea, so the photo is on its side. Turn it upright."
-            )
-        side = "right" if disc[0] > fovea[0] else "left"
-        explanation = (
-            f"The {side} eye, unless the photo is mirrored or upside down: the disc is to the {side} of the fovea."
-        )
-        evidence = Evidence(Finding.DISC, None, self.findings.margin(Finding.DISC) > 0)
-        return Verdict(side, explanation, self.calibrations[Finding.DISC].probability(CERTAIN), evidence)
-
-    def _probability(self, finding: Finding, cells: np.ndarray) -> float:
-        strongest = float(self.findings.margin(finding).max(where=cells, initial=-CERTAIN))
-        return self.calibrations[finding if finding in LESIONS else Finding.DISC].probability(strongest)
-
-    def _sighting(self, finding: Finding, found: np.ndarray, where: str, whole: bool) -> str:
-        name, fovea = NAMES[finding], self.findings.fovea
-        if finding not in LESIONS:
-            return f"{name} is {'' if found.any() else 'not '}{where}."
-        present = found.any()
-        sentences = [f"{name} are outlined {where}." if present else f"no {name} were found {where}."]
-        nearby = found if present else self.findings.margin(finding) > 0
-        if fovea and nearby.any():
-            distance = lowest(self.findings.distances(fovea), nearby)[0]
-            subject = "The nearest" if present else "There are some elsewhere; the nearest"
-            sentences.append(f"{subject} is {_in_dd(distance)} from the fovea.")
-        if present and finding is Finding.HARD_EXUDATES:
-            sentences.append(LOOK_ALIKES)
-        if whole and not present and named_area(Place.FOVEA, self.findings).unseen:
-            sentences.append("The macula isn't fully in the picture, so it was not assessed.")
-        return " ".join(sentences)
-
-    def _count(self, finding: Finding, found: np.ndarray, where: str) -> Verdict:
-        labels = cv2.connectedComponents((self.findings.margin(finding) > 0).view(np.uint8))[1]
-        count = len(np.unique(labels[found]))
-        return Verdict(
-            str(count), f"{count} outlined {where}. Lesions that touch count as one, and the faintest are missed."
-        )
-
-    def _size(self, finding: Finding, found: np.ndarray, where: str) -> Verdict:
-        disc_areas = np.count_nonzero(found) * (VIEW_PER_MAP / self.findings.disc_diameter) ** 2 / DISC_AREA_DD2
-        value = np.format_float_positional(disc_areas, precision=2, fractional=False, trim="-")
-        share = 100 * np.count_nonzero(found) / np.count_nonzero(self.findings.retina)
-        percent = np.format_float_positional(share, precision=2, fractional=False, trim="-")
-        return Verdict(value, f"About {value} disc areas {where}, or {percent}% of the photographed retina.")
-
-    def _distance(self, finding: Finding, found: np.ndarray, where: str) -> Verdict:
-        if (unseen := named_area(Place.FOVEA, self.findings).unseen) or not self.findings.fovea:
-            return Verdict(None, unseen)
-        distance = lowest(self.findings.distances(self.findings.fovea), found)[0]
-        return Verdict(_rounded(distance), f"The nearest {where} is {_in_dd(distance)} from the fovea.")
-
-    def _location(self, finding: Finding, found: np.ndarray, where: str) -> Verdict:
-        findings = self.findings
-        if finding not in LESIONS:
-            side = _side_of_picture(lowest(-findings.margin(finding), found)[1], findings)
-            return Verdict(side, f"{NAMES[finding].capitalize()} is marked, at the {side} of the picture.")
-        if findings.fovea is None or findings.disc is None:
-            return Verdict(None, NO_DISC if findings.fovea else NO_MACULA)
-        sizes = {place: np.count_nonzero(found & named_area(place, findings).cells) for place in COMPASS}
-        quadrants = sorted((place for place in COMPASS if sizes[place]), key=lambda place: -sizes[place])
-        nearest = _in_dd(lowest(findings.distances(findings.fovea), found)[0])
-        spread = (
-            f"{listed(quadrants)} quadrants, most in the {quadrants[0]}"
-            if quadrants[1:]
-            else f"{quadrants[0]} quadrant"
-        )
-        return Verdict(" ".join(quadrants), f"In the {spread}. The nearest is {nearest} from the fovea.")
+    def only(self, keeps: Callable[[Finding, int], bool]) -> "Sighting":
+        counted = {
+            finding: np.array([number for number in numbers if keeps(finding, int(number))], int)
+            for finding, numbers in self.counted.items()
+        }
+        return replace(self, counted=counted)
 
 
-def _side_of_picture(point: Point, findings: Findings) -> str:
-    left, _, width, _ = cv2.boundingRect(findings.retina.astype(np.uint8))
-    return ("left", "centre", "right")[min(2, 3 * (cell_of(point)[1] - left) // width)]
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """One photo's findings with one chosen region. Methods raise Unsupported if a landmark or the scale is missing."""
+
+    layout: Layout
+    region: Region | None
+    calibrations: Mapping[str, Calibration]  # by finding
+    judge: Judge
+    spot_scores: dict[tuple[Finding, int], float]  # the judge's, kept with the reading
+    _areas: dict[Where, Area] = field(default_factory=dict)
+    _views: dict[Area, Support] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> Findings:
+        return self.layout.findings
+
+    def unsupported(self, cause: str) -> Verdict:
+        return unsupported(self.judge, self.findings, cause)
+
+    def area(self, place: Where) -> Area:
+        if place not in self._areas:
+            self._areas[place] = self.layout.area(place)
+        if not self._areas[place].cells.any():
+            raise Unsupported(self._areas[place].off_picture)
+        return self._areas[place]
+
+    def sighting(self, finding: What, place: Where, size: Comparison | None = None) -> Sighting:
+        """Look for findings in a place. A spot counts if any of it is there."""
+        area = self.area(place)
+        counted = {one: self.findings.spots(one).touching(area.cells) for one in leaves(finding)}
+        sighting = Sighting(self.findings, counted, area, name_of(finding, size), words_for(place, self.region), size)
+        if size is None:
+            return sighting
+        limit = _quantity(size)
+        self.require_scale()
+        return sighting.only(lambda *spot: HOLDS[size.relation](self.size_of(*spot, limit.unit), limit.number))
+
+    def require_scale(self) -> None:
+        if not self.findings.has_scale:
+            raise Unsupported(NO_SCALE)
+
+    def size_of(self, finding: Finding, number: int, unit: Unit | None) -> float:
+        """A spot's longest width for a unit of length, and otherwise its area."""
+        spots, diameter = self.findings.spots(finding), self.findings.disc_diameter
+        if unit is not None and unit in LENGTH_UNITS:
+            return length_in(unit, spots.widths[number] * VIEW_PER_MAP / diameter)
+        return area_in(unit or Unit.DISC_AREAS, spots.sizes[number], diameter)
+
+    def calibration(self, finding: Finding) -> Calibration:
+        name = Finding.DISC if finding in LANDMARKS else finding
+        return self.calibrations.get(name) or self.calibrations[Finding.HARD_EXUDATES]
+
+    def chance_of_spot(self, finding: Finding, number: int) -> float:
+        """That a grader would mark it."""
+        return self.calibration(finding).probability(float(self.findings.spots(finding).peaks[number]))
+
+    def chance_in(self, findings: tuple[Finding, ...], cells: np.ndarray) -> float:
+        """That a grader would see one of the findings in these cells."""
+        return max(self.calibration(one).probability(highest(self.findings.margin(one), cells)[0]) for one in findings)
+
+    def confidence(self, sighting: Sighting) -> float:
+        """That a grader would agree on whether there is any."""
+        findings, area = tuple(sighting.counted), sighting.area
+        if sighting.size:
+            chance = self._chance_of_size(sighting, sighting.size)
+        elif area.follows_landmarks:
+            step = max(1, round(LANDMARK_ERROR_DD * self.findings.disc_diameter / VIEW_PER_MAP))
+            shifted = [np.roll(area.cells, shift, axis) for shift in (-step, step) for axis in (0, 1)]
+            chance = float(np.mean([self.chance_in(findings, cells) for cells in (area.cells, area.cells, *shifted)]))
+        else:
+            chance = self.chance_in(findings, area.cells)
+        confidence = chance if len(sighting) else 1 - chance
+        if area.follows_landmarks or findings[0] in LANDMARKS:
+            confidence = given(self.findings.landmark_certainty, confidence)
+        return min(confidence, NEAR_MISS_CONFIDENCE) if sighting.near_misses and not len(sighting) else confidence
+
+    def _chance_of_size(self, sighting: Sighting, size: Comparison) -> float:
+        limit, chances = _quantity(size), [self.calibration(next(iter(sighting.counted))).doubt]
+        for finding in sighting.counted:
+            for number in self.findings.spots(finding).touching(sighting.area.cells):
+                measured = self.size_of(finding, number, limit.unit)
+                sure = chance_under(abs(measured - limit.number), SIZE_ERROR * measured)
+                passes = HOLDS[size.relation](measured, limit.number)
+                chances.append(self.chance_of_spot(finding, number) * (sure if passes else 1 - sure))
+        return max(chances)
+
+    def view_of(self, area: Area, where: str) -> Support:
+        """For the claim that nothing more is in an area."""
+        if area not in self._views:
+            score = self.judge(self.findings, Claim(ClaimKind.ABSENCE, area.cells, area.coverage))
+            cause = ""
+            if score < ANSWERABLE_FROM:
+                cause = area.off_picture if area.coverage < 1 else self.cause_of_doubt(area.cells, where)
+            self._views[area] = Support(score, cause)
+        return self._views[area]
+
+    def score_of_spot(self, finding: Finding, number: int) -> float:
+        """The judge's, for the claim that a spot is there."""
+        if (finding, number) not in self.spot_scores:
+            spots = self.findings.spots(finding)
+            margin = logit(self.findings.landmark_certainty) if finding in LANDMARKS else float(spots.peaks[number])
+            claim = Claim(ClaimKind.PRESENCE, spots.map_of([number]), margin=margin)
+            self.spot_scores[finding, number] = self.judge(self.findings, claim)
+        return self.spot_scores[finding, number]
+
+    def presence_of(self, sighting: Sighting) -> Support:
+        """For the claim that something is there. One clear spot is enough, so a yes stays one in any larger place."""
+        best = -math.inf
+        for spot in sorted(sighting, key=lambda spot: -self.findings.spots(spot[0]).peaks[spot[1]]):
+            if (best := max(best, self.score_of_spot(*spot))) >= ANSWERABLE_FROM:
+                return Support(best)
+        return Support(best, self.cause_of_doubt(sighting.found, sighting.where, TOO_FAINT))
+
+    def total_of(self, sighting: Sighting) -> Support:
+        """For the claim that these spots are all that there are."""
+        view = self.view_of(sighting.area, sighting.where)
+        return weakest(view, self.presence_of(sighting)) if len(sighting) and view.holds else view
+
+    def view_of_the_eye(self) -> Support:
+        """For the claim that the eye has nothing, which needs the fovea's circle to be in the picture."""
+        circle = self.area(Place.FOVEA)
+        return self.view_of(replace(circle, cells=self.findings.retina), words_for(Place.WHOLE))
+
+    def commonest_obstacle(self, cells: np.ndarray) -> Obstacle | None:
+        """In the unreadable part of a bool map, if it has one."""
+        obstacles = self.findings.obstacles[cells & self.findings.unreadable]
+        return list(Obstacle)[int(np.bincount(obstacles).argmax())] if len(obstacles) else None
+
+    def cause_of_doubt(self, cells: np.ndarray, where: str, otherwise: str = NOT_CLEAR) -> str:
+        """Why a claim about these cells was refused. `otherwise` is for when all of them are readable."""
+        if (obstacle := self.commonest_obstacle(cells)) is None:
+            return otherwise.format(where=where)
+        fault, advice = OBSTACLES[obstacle]
+        return f"The retina {where} can't be read well enough: the hatched part is {fault}. {advice}"
 
 
-def _rounded(distance: float) -> str:
-    """To a tenth, but never down to the grade's boundary from outside it."""
-    tenths = round(distance, 1)
-    return f"{math.ceil(distance * 100) / 100:.2f}" if tenths == FOVEA_RADIUS_DD < distance else f"{tenths:.1f}"
-
-
-def _in_dd(distance: float) -> str:
-    return f"{'under 0.1' if distance < 0.05 else _rounded(distance)} disc diameters"
+def _quantity(size: Comparison) -> Quantity:
+    assert isinstance(size.to, Quantity)
+    return size.to

@@ -11,7 +11,8 @@ import numpy as np
 
 from medvqa.answers.answer import Answer
 from medvqa.answers.grounded_reading import GroundedReading
-from medvqa.answers.places import area_of, drawn_cells, words_for
+from medvqa.answers.place_words import words_for
+from medvqa.answers.places import area_of, drawn_cells
 from medvqa.answers.query import LESIONS, Finding, Place
 from medvqa.answers.reading import GRADE_QUESTION, Reading, checked_question
 from medvqa.errors import MedVQAError

@@ -14,6 +14,7 @@ from medvqa.files.photo import open_photo
 from medvqa.findings import Correction
 from medvqa.overlay import draw_overlay
 from medvqa.retina.quality import Flaw
+from medvqa.retina.view import VIEW_PX
 from medvqa.teaching.cases import EXAMPLES
 from train.grounded.vision.degradations import DEGRADATIONS
 from train.grounded.vision.impostors import LEFT_OUT_KINDS
@@ -178,7 +179,7 @@ def test_corrections_change_every_answer_and_leave_the_original(readings):
     assert added.corrected(Correction("dismiss lesion", 762, 702)).ask(GRADE_QUESTION).value == "0"
     moved = mild.corrected(Correction("move fovea", 1050, 600))
     assert moved.ask(GRADE_QUESTION).value == "2"
-    assert moved.findings.disc_diameter == mild.findings.disc_diameter
+    assert moved.findings.disc_diameter > 1.5 * mild.findings.disc_diameter
     assert (healthy.ask(GRADE_QUESTION).value, mild.ask(GRADE_QUESTION).value) == ("0", "1")
     with pytest.raises(MedVQAError, match="no outlined lesion"):
         healthy.corrected(Correction("dismiss lesion", 760, 700))
@@ -190,7 +191,7 @@ def test_corrections_change_every_answer_and_leave_the_original(readings):
 
 def test_the_overlay_draws_lesions_only_where_there_are_some(readings):
     def cyan(reading):
-        return (np.asarray(draw_overlay(reading, reading.ask(IN_PHOTO))) == (0, 229, 255)).all(2)[100:]
+        return (np.asarray(draw_overlay(reading, reading.ask(IN_PHOTO))) == (0, 229, 255)).all(2)[:VIEW_PX]
 
     assert not cyan(readings[0]).any()
     assert np.nonzero(cyan(readings[1]))[1].min() > 600
