@@ -19,6 +19,7 @@ SWATCH = 26
 HATCH_SPACING = 10
 ARROW_GAP, ARROW_LENGTH = 12, 34
 SUBPIXEL_BITS = 4
+SHADOW_BRIGHTNESS = 0.75
 BLACK, WHITE, GREY = (0, 0, 0), (255, 255, 255), (176, 176, 176)
 PLAIN_QUOTES = str.maketrans("“”’", '""\'')  # Pillow's own font has few characters
 
@@ -77,9 +78,13 @@ def _draw_layer(pixels: np.ndarray, layer: Layer) -> None:
     lines = _fixed(
         [dash for outline in layer.outlines for dash in _dashed(outline, *dashes)] if dashes else layer.outlines
     )
-    # One pixel wide and not smoothed, so that an outline keeps its colour and covers no small lesion beside it.
-    cv2.polylines(pixels, lines, not dashes, BLACK, 2, cv2.LINE_AA, SUBPIXEL_BITS)
-    cv2.polylines(pixels, lines, not dashes, colour, 1, cv2.LINE_4, SUBPIXEL_BITS)
+    if layer.finding is None and layer.style == "solid":
+        cv2.polylines(pixels, lines, True, colour, 2, cv2.LINE_AA, SUBPIXEL_BITS)
+        return
+    # Thin, with a faint shadow that shows it on a bright exudate, so that it covers no small lesion beside it.
+    shadow = cv2.polylines(np.zeros(pixels.shape[:2], np.uint8), lines, not dashes, 1, 2, shift=SUBPIXEL_BITS)
+    pixels[shadow.view(bool)] = pixels[shadow.view(bool)] * SHADOW_BRIGHTNESS
+    cv2.polylines(pixels, lines, not dashes, colour, 1, cv2.LINE_8, SUBPIXEL_BITS)
 
 
 def _fixed(polygons: Sequence[np.ndarray]) -> list[np.ndarray]:

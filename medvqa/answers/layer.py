@@ -30,7 +30,7 @@ FINDING_COLOURS = {
     Finding.MARKS: "#ffc2dd",
 }
 STYLES = {"unreadable": "hatched", "look-alike": "dashed", "possible": "dotted"}
-DASHES = {"solid": (), "hatched": (), "dashed": (6, 3), "dotted": (1.5, 3)}  # on and off, in view pixels
+DASHES = {"solid": (), "hatched": (), "dashed": (6, 5), "dotted": (1, 4)}  # on and off, in view pixels
 
 
 @dataclass(frozen=True, eq=False)

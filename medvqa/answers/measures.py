@@ -165,7 +165,9 @@ def _doubts(rules: Rules, sighting: Sighting) -> list[float]:
 
 def _total(rules: Rules, sighting: Sighting, number: float, spread: float, tolerance: float, words: str) -> Measure:
     confidence = rules.confidence(sighting) * chance_within(tolerance, spread)
-    return Measure(number, spread, confidence, words, rules.total_of(sighting), sighting.evidence)
+    return Measure(
+        number, spread, confidence, words, rules.total_of(sighting), replace(sighting.evidence, decisive=None)
+    )
 
 
 def _count(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) -> Measure:

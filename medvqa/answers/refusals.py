@@ -31,6 +31,7 @@ CAN_ASK = (
     "gradable, and whether a place has lesions, with their number, size and distance."
 )
 UNSURE = "The question wasn't understood well enough to answer."
+EVERYWHERE = (None, Place.UNSTATED, Place.WHOLE)
 EXUDATES_THERE = Query(Form.PRESENCE, Finding.HARD_EXUDATES)
 # The units that each form can be measured in. The first is the default.
 UNITS: dict[Form, tuple[Unit | None, ...]] = {
@@ -130,7 +131,7 @@ def _unknown_place(query: Query) -> Refusal | None:
 
 
 def _place_out_of_turn(query: Query) -> Refusal | None:
-    implied = (None, Place.UNSTATED, Place.WHOLE, *([Place.MACULA] if query.form in FORMS_ABOUT_THE_MACULA else []))
+    implied = (*EVERYWHERE, *([Place.MACULA] if query.form in FORMS_ABOUT_THE_MACULA else []))
     if query.form in FORMS_WITH_A_PLACE or query.place in implied:
         return None
     if query.form is Form.DESCRIBE:  # of a place, this is the same as "What is there?"
@@ -159,7 +160,7 @@ def _landmark(query: Query) -> Refusal | None:
     if not set(findings) & set(LANDMARKS) or query.form is Form.UNSTATED:
         return None
     where = Query(Form.LOCATION, next(finding for finding in findings if finding in LANDMARKS))
-    if query.form is Form.ABSENCE and query.finding is Finding.FOVEA and query.place in (None, Place.UNSTATED):
+    if query.form is Form.ABSENCE and query.finding is Finding.FOVEA and query.place in EVERYWHERE:
         reason = "The question doesn't say what the fovea should be free of."
         return Refusal(reason, Query(Form.ABSENCE, Finding.HARD_EXUDATES, Place.FOVEA))
     if query.form is Form.DISTANCE and query.origin is not Origin.CHOSEN:

@@ -80,10 +80,14 @@ class Verdict:
         """This answer if its support holds, and otherwise a refusal that counts no lesion."""
         if support.holds:
             return cls(value, words, support.score, confidence, evidence)
-        if evidence:
-            nothing = {finding: numbers[:0] for finding, numbers in evidence.counted.items()}
-            evidence = Evidence(nothing, evidence.area, NO_CELLS)
-        return cls(None, support.cause, support.score, None, evidence)
+        return cls(
+            None, support.cause, support.score, None, evidence and nothing_counted(evidence.findings, evidence.area)
+        )
+
+
+def nothing_counted(findings: tuple[Finding, ...], area: np.ndarray | None = None) -> Evidence | None:
+    """The evidence of a refusal: what was asked about, and where."""
+    return Evidence(dict.fromkeys(findings, np.empty(0, int)), area, NO_CELLS) if findings else None
 
 
 def unsupported(judge: Judge, findings: Findings | None, cause: str) -> Verdict:

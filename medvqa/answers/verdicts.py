@@ -10,10 +10,10 @@ from medvqa.answers.answer import merged
 from medvqa.answers.description import describe
 from medvqa.answers.place_words import label_for
 from medvqa.answers.places import Unsupported
-from medvqa.answers.query import FORMS_THAT_NEED_A_FINDING, Band, Each, Form, Quantity, Query, one_by_one
+from medvqa.answers.query import FORMS_THAT_NEED_A_FINDING, Band, Each, Form, Quantity, Query, leaves, one_by_one
 from medvqa.answers.refusals import places_in
 from medvqa.answers.remarks import remarks_on
-from medvqa.answers.rules import Rules, Verdict
+from medvqa.answers.rules import Rules, Verdict, nothing_counted
 from medvqa.answers.screening import screening
 from medvqa.answers.units import METRIC_UNITS
 from medvqa.answers.wording import METRIC_ESTIMATE, name_of, sentences
@@ -40,7 +40,7 @@ def verdict_on(rules: Rules, query: Query) -> Verdict:
     try:
         verdict = _verdict(rules, query)
     except Unsupported as cause:
-        return rules.unsupported(str(cause))
+        return replace(rules.unsupported(str(cause)), evidence=nothing_counted(leaves(query.finding)))
     if verdict.value and _is_metric(query):
         return replace(verdict, explanation=sentences(verdict.explanation, METRIC_ESTIMATE))
     return verdict
