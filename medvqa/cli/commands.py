@@ -72,6 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", help="the address to listen on (default: this machine only)")
     serve.add_argument("--port", type=_port, help="the port to listen on (default: the first free one from 7860)")
     serve.add_argument("--password", metavar="P", help="ask visitors for this password (default: $MEDVQA_PASSWORD)")
+    serve.add_argument("--quiz", metavar="1-5,9", help="the quiz's cases, in order (default: random rounds of ten)")
+    serve.add_argument("--hold-back", action="store_true", help="keep quiz cases out of Ask until they are answered")
     serve.add_argument("--compare", type=Path, metavar="CHECKPOINT", help="show this model's answer beside each answer")
 
     space = commands.add_parser("space", help="write a folder that is a complete Hugging Face Space")

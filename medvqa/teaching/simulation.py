@@ -17,6 +17,8 @@ HEALTHY_PHOTO = Path(__file__).parents[1] / "examples" / "healthy.jpg"
 HEALTHY_CREDIT = "Photograph by Mikael Häggström, CC0"
 HEALTHY_FOVEA = (0.5025, 0.4975)  # (x, y) as shares of that square photo's side
 HEALTHY_DISC = (0.154, 0.462)
+HEALTHY_DOTS_PX = ((886, 986), (1196, 1089))  # a student who took these for exudates would be marked wrong
+DOT_RADIUS_PX = 8
 
 CLUSTER_RADIUS_DD = 0.22
 SPECK_RADIUS_DD = 0.022
@@ -178,8 +180,14 @@ class SimulatedRetina:
 
 @cache
 def healthy_pixels() -> np.ndarray:
-    """The healthy example, as read-only (side, side, 3) uint8 RGB."""
-    return open_photo(HEALTHY_PHOTO).pixels
+    """The healthy example without its own two yellow dots, as read-only (side, side, 3) uint8 RGB."""
+    pixels = open_photo(HEALTHY_PHOTO).pixels
+    dots = np.zeros(pixels.shape[:2], np.uint8)
+    for centre in HEALTHY_DOTS_PX:
+        cv2.circle(dots, centre, DOT_RADIUS_PX, 1, -1)
+    spotless = cv2.inpaint(pixels, dots, DOT_RADIUS_PX, cv2.INPAINT_TELEA)
+    spotless.flags.writeable = False
+    return spotless
 
 
 def healthy_landmarks(side: int) -> list[Point]:

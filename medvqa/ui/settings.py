@@ -18,6 +18,8 @@ class Settings:
     host: str | None = None
     port: int | None = None
     cases: Path | None = None
+    quiz: str | None = None
+    hold_back: bool = False
     password: str | None = field(default_factory=lambda: os.environ.get("MEDVQA_PASSWORD") or None, repr=False)
 
     idle_seconds: float = 30 * 60
