@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 
-from medvqa.answers.reading import GRADE_QUESTION, Reading
+from medvqa.answers.reading import Reading
+from medvqa.answers.remarks import other_disease
 from medvqa.errors import MedVQAError
-from medvqa.files.photo import PhotoSource
-from medvqa.files.tables import csv_file
 
 if TYPE_CHECKING:
     from medvqa.answers.answer import Answer
-    from medvqa.inference.model import Model
 
 REFERABLE_QUESTION = "Is there referable diabetic retinopathy?"
 
@@ -52,24 +49,13 @@ def _score(score: float | None) -> str:
 
 def grade_reading(reading: Reading) -> Result:
     """A photo's DME risk grade, with the flags for retinopathy and other disease where the model has them."""
-    result, findings = Result.of(reading.ask(GRADE_QUESTION)), reading.findings
-    if findings is None or findings.referable is None:  # a paper model would say yes or no to anything
-        return result
-    referable = reading.ask(REFERABLE_QUESTION)
+    summary = reading.summary
     return replace(
-        result,
-        referable=referable.value or "",
-        referable_confidence=_score(referable.confidence),
-        other_disease="yes" if (findings.other_disease or 0) > 0.5 else "",
+        Result.of(summary.grade),
+        referable=summary.referable.value or "",
+        referable_confidence=_score(summary.referable.confidence),
+        other_disease="yes" if reading.findings and other_disease(reading.findings) else "",
     )
-
-
-def grade_photo(model: Model, source: PhotoSource) -> Result:
-    """One photo's row in a table of grades. A file that can't be read gives an `error` row."""
-    try:
-        return grade_reading(model.read(source))
-    except MedVQAError as error:
-        return Result.failed(error)
 
 
 def urgency(result: Result) -> tuple[bool, ...]:
@@ -87,9 +73,3 @@ def urgency(result: Result) -> tuple[bool, ...]:
         result.referable != "no",
     )
     return tuple(not reason for reason in reasons)
-
-
-def grades_csv(grades: Iterable[tuple[str, Result]]) -> bytes:
-    """A CSV file of grades, most urgent first, from (name, result) pairs in any order."""
-    ordered = sorted(grades, key=lambda grade: (urgency(grade[1]), grade[0]))
-    return csv_file(("image", *GRADE_COLUMNS), ((name, *astuple(result)) for name, result in ordered))

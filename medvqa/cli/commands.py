@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import medvqa
 from medvqa.errors import MedVQAError
-from medvqa.inference.startup import gc_paused
+from medvqa.inference.startup import gc_paused, keep_freed_memory
 
 if TYPE_CHECKING:
     from medvqa.inference.model import Model
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 EXIT_ROWS_FAILED = 1
 EXIT_UNUSABLE_INPUT = 2  # as argparse's
 EXIT_INTERRUPTED = 130
-OVERLAY_SUFFIXES = (".png", ".jpg", ".jpeg")
+OVERLAY_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
     args = parse_arguments(argv)
     try:
         return args.run(args)
@@ -65,7 +66,20 @@ def _parser() -> argparse.ArgumentParser:
         help="a CSV or .xlsx file with the columns image, question and, optionally, region; or a folder",
     )
     batch.add_argument("--out", type=Path, required=True, metavar="ANSWERS.csv", help="where to write the answers")
-    batch.add_argument("--resume", action="store_true", help="keep the rows that ANSWERS.csv has finished")
+    batch.add_argument("--measure", action="store_true", help="add each photo's counts, areas and distances")
+    batch.add_argument("--masks", type=Path, metavar="DIR", help="write each photo's lesion masks into this folder")
+    batch.add_argument("--overlays", type=Path, metavar="DIR", help="draw each row's evidence into this folder")
+    existing_output = batch.add_mutually_exclusive_group()
+    existing_output.add_argument("--resume", action="store_true", help="keep the rows that ANSWERS.csv has finished")
+
+    report = commands.add_parser("report", help="write the page's printable report of one photo or several")
+    report.set_defaults(run=_report)
+    report.add_argument("photos", type=Path, nargs="+", metavar="PHOTO", help="in the order of the report")
+    report.add_argument("--out", type=Path, required=True, metavar="REPORT.html", help="where to write it; or .json")
+    report.add_argument("--names", action="store_true", help="label the photos with their files' names, not numbers")
+
+    for options in (ask, existing_output, report):
+        options.add_argument("--overwrite", action="store_true", help="replace output files that exist")
 
     serve = commands.add_parser("serve", help="serve the web page")
     serve.set_defaults(run=_serve)
@@ -83,9 +97,9 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (serve, space):
         command.add_argument("--cases", type=Path, metavar="DIR", help="teaching cases: graded photos, or IDRiD")
-    for command in (ask, batch, serve, space):
+    for command in (ask, batch, report, serve, space):
         command.add_argument("--model", type=Path, metavar="DIR", help="a checkpoint (default: the shipped model)")
-    for command in (ask, batch, serve):
+    for command in (ask, batch, report, serve):
         command.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     return parser
 
@@ -97,17 +111,23 @@ def _port(text: str) -> int:
 
 
 def _load(args: argparse.Namespace) -> "Model":
+    keep_freed_memory()
     with gc_paused():
-        return medvqa.load(args.model, args.device)
+        model = medvqa.load(args.model, args.device)
+    print(model.device_summary, file=sys.stderr)
+    return model
 
 
 def _ask(args: argparse.Namespace) -> int:
     from medvqa.answers.reading import checked_question
+    from medvqa.cli.outputs import check_output
     from medvqa.files.photo import open_photo
+    from medvqa.files.writing import replacing
     from medvqa.region import as_region
 
     if args.overlay:
-        _check_overlay(args.overlay, inputs=[args.photo, *([Path(args.region)] if args.region else [])])
+        inputs = [args.photo, *([Path(args.region)] if args.region else [])]
+        check_output(args.overlay, "--overlay", list(OVERLAY_FORMATS), inputs, overwrite=args.overwrite)
     # Before the model, which takes seconds to load.
     question, region, photo = checked_question(args.question), as_region(args.region), open_photo(args.photo)
     reading = _load(args).read(photo)
@@ -115,7 +135,8 @@ def _ask(args: argparse.Namespace) -> int:
     if args.overlay:
         from medvqa.overlay import draw_overlay
 
-        draw_overlay(reading, answer).convert("RGB").save(args.overlay)
+        with replacing(args.overlay, overwrite=args.overwrite, noun="--overlay") as draft:
+            draw_overlay(reading, answer).convert("RGB").save(draft, OVERLAY_FORMATS[args.overlay.suffix.lower()])
     if args.json:
         print(json.dumps(answer.to_dict(), indent=2))
     else:
@@ -125,24 +146,24 @@ def _ask(args: argparse.Namespace) -> int:
     return 0
 
 
-def _check_overlay(overlay: Path, inputs: Sequence[Path]) -> None:
-    if overlay.exists() and any(path.exists() and path.samefile(overlay) for path in inputs):
-        raise MedVQAError("The overlay would overwrite one of the inputs, so give --overlay another name.")
-    if overlay.suffix.lower() not in OVERLAY_SUFFIXES:
-        raise MedVQAError("The name for --overlay must end in .png or .jpg.")
-    if not overlay.absolute().parent.is_dir():
-        raise MedVQAError("The folder for --overlay doesn't exist.")
-
-
 def _batch(args: argparse.Namespace) -> int:
-    from medvqa.cli.batch import run_batch
+    from medvqa.cli.batch import Options, run_batch
 
-    summary = run_batch(args.source, args.out, lambda: _load(args), resume=args.resume)
+    options = Options(args.out, args.resume, args.overwrite, args.measure, args.masks, args.overlays)
+    summary = run_batch(args.source, options, lambda: _load(args))
     print(summary, file=sys.stderr)
     if summary.statuses["error"]:
         print("The text column gives the cause in each row whose status is error.", file=sys.stderr)
         return EXIT_ROWS_FAILED
     return 0
+
+
+def _report(args: argparse.Namespace) -> int:
+    from medvqa.cli.report import write_report
+
+    failures = write_report(args.photos, args.out, lambda: _load(args), names=args.names, overwrite=args.overwrite)
+    print(*failures, f"{len(args.photos) - len(failures)} reported, {len(failures)} failed.", sep="\n", file=sys.stderr)
+    return EXIT_ROWS_FAILED if failures else 0
 
 
 def _serve(args: argparse.Namespace) -> int:
