@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 150_000_000
 MAX_PIXELS = 100_000_000
 MAX_JPEG_2000_PIXELS = 50_000_000  # its decoder holds every sample in 32 bits
 LARGE_PIXELS = 30_000_000
-_ONE_LARGE_PICTURE = threading.RLock()
+_ONE_LARGE_PICTURE, _ONE_HEADER = threading.RLock(), threading.RLock()
 
 
 def read_file(source: str | Path | bytes, noun: str, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -46,7 +46,21 @@ def check_pixels(width: int, height: int, noun: str) -> None:
     if width < 1 or height < 1:
         raise MedVQAError(f"The {noun} has no pixels.")
     if width * height > MAX_PIXELS:
-        raise MedVQAError(f"The {noun} is larger than the limit of {MAX_PIXELS // 10**6} megapixels.")
+        raise _too_many_pixels(noun)
+
+
+def _too_many_pixels(noun: str) -> MedVQAError:
+    return MedVQAError(f"The {noun} is larger than the limit of {MAX_PIXELS // 10**6} megapixels.")
+
+
+@contextmanager
+def reading_header(noun: str) -> Iterator[None]:
+    """Put our limit in place of Pillow's, which warns of a "bomb" below it. Warning filters are shared by threads."""
+    try:
+        with _ONE_HEADER, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            yield
+    except Image.DecompressionBombError:
+        raise _too_many_pixels(noun) from None
 
 
 @contextmanager

@@ -33,6 +33,7 @@ FLAT_PATCH_PX = 17  # wider than a JPEG block, which noise can tint evenly
 TINT_LEVELS = 4  # a flat patch fainter than this is the background, rounded
 MIN_FAINT_MARK_PX = 20  # in area; JPEG's specks are smaller
 MIN_MARKED_SHARE = 0.2  # of a mark with its soft edge; noise alone lifts less of a faint one that high
+STRIPS = 8  # counted in turn: at the limit of pixels, counting all at once would take another gigabyte
 FAINT_PATCH_PX, FAINT_PATCH_UNEVENNESS = 5, 1 / 12  # of its own contrast; a soft edge is steeper
 
 
@@ -133,7 +134,8 @@ def _check_nothing_fainter(contrast: np.ndarray, marked: np.ndarray, is_exact: b
         raise _several_levels()
     _, numbers, stats, _ = cv2.connectedComponentsWithStats(visible.view(np.uint8))
     areas = stats[1:, cv2.CC_STAT_AREA]
-    marked_areas = np.bincount(numbers[marked], minlength=len(stats))[1:]
+    strips = zip(np.array_split(numbers, STRIPS), np.array_split(marked, STRIPS), strict=True)
+    marked_areas = np.sum([np.bincount(strip[where], minlength=len(stats)) for strip, where in strips], axis=0)[1:]
     if ((areas >= (1 if is_exact else MIN_FAINT_MARK_PX)) & (marked_areas < MIN_MARKED_SHARE * areas)).any():
         raise _several_levels()
 

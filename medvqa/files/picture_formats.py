@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from medvqa.errors import MedVQAError
-from medvqa.files.limits import damaged, room_for, several_frames
+from medvqa.files.limits import damaged, reading_header, room_for, several_frames
 from medvqa.files.pixel_formats import eight_bit, upright, uprighting
 
 # Pillow's other formats are of no use here, and EPS would start Ghostscript.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM", "AVIF")
-SIGNATURE_BYTES = 16
+SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
 HEIF_BRANDS = (b"hei", b"hev", b"mif", b"msf")
 END_OF_JPEG = b"\xff\xd9"
 MP_ENTRIES_TAG = 0xB002
@@ -41,7 +41,8 @@ def opened_picture(data: bytes, noun: str) -> Iterator[Image.Image]:
         raise damaged(noun)  # an interrupted copy ends in zeros, which would decode without complaint
     is_composite = _is_imagej_composite(image)
     if not is_composite:
-        _seek_only_picture(image, noun)
+        with reading_header(noun):
+            _seek_only_picture(image, noun)
     with room_for(*image.size, noun, is_jpeg_2000=image.format == "JPEG2000"):
         if is_composite:
             image = _merged_channels(image, noun)
@@ -56,11 +57,12 @@ def identified(data: bytes, noun: str) -> Image.Image:
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(io.BytesIO(data))
-    Image.init()
-    for name in FORMATS:  # as `Image.open` does, but that warns of a "bomb" below our own limit
-        open_as, accepts = Image.OPEN[name]
-        if accepts and accepts(data[:SIGNATURE_BYTES]) is True:
-            return open_as(io.BytesIO(data), "")
+    try:
+        with reading_header(noun):
+            return Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError:
+        if data.startswith(SIGNATURES):
+            raise damaged(noun) from None
     kind = "a PDF document, not a picture" if data.startswith(b"%PDF") else "not a picture in a known format"
     raise MedVQAError(f"The {noun} file is {kind}, so export it as JPEG, PNG or TIFF.")
 

@@ -20,6 +20,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from medvqa import MedVQAError
+from medvqa.files import limits
 from medvqa.files.limits import MAX_FILE_BYTES
 from medvqa.files.photo import open_photo
 from tests.photos import mangled, orientation, retina, saved
@@ -352,6 +353,14 @@ def test_the_largest_photo_opens_quietly_in_bounded_memory(tmp_path):
     run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(__file__).parents[2])
     colour, peak_kb = run.stdout.splitlines()
     assert (colour, run.stderr) == ("187 93 44", "") and int(peak_kb) < 1.5e6  # which leaves room for the model
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "JPEG"])
+def test_pillows_lower_limit_gives_no_warning(monkeypatch, format):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", EYE[..., 0].size - 1)
+    monkeypatch.setattr(limits, "LARGE_PIXELS", 1)
+    assert difference(open_photo(saved(EYE, format, **({"quality": 95} if format == "JPEG" else {})))) < 2.5
 
 
 def test_a_file_over_the_limit_is_not_read(tmp_path):
