@@ -1,9 +1,10 @@
-"""A class of 30 on loopback, and batches of 100 and 1,000 photos: `python -m benchmarks.classroom --data DIR`."""
+"""A class of 30, a worklist of 500, and batches of 100 and 1,000: `python -m benchmarks.classroom --data DIR`."""
 
 import argparse
 import itertools
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from medvqa.answers.wording import SUGGESTIONS
 
 VISITORS = 30
 FURTHER_PHOTOS = 300
+WORKLIST_PHOTOS = 500
+REPORT_PHOTOS = 20
 QUESTIONS = (
     *SUGGESTIONS,
     "Is the fovea free of exudates?",
@@ -25,14 +28,14 @@ QUESTIONS = (
 
 def consult(visitor: Visitor, photo: Path) -> tuple[str, list[float]]:
     """The page's answers, and the wait for each follow-up. The questions come with no pause."""
-    visitor.send("open", photo)
-    visitor.do("circle", points=[(500, 400)], radius=120)
+    visitor.open(photo)
+    visitor.pick("circle", (500, 400), size=120)
     waits = []
     for question in QUESTIONS:
         started = time.perf_counter()
-        slots = visitor.do("ask", text=question)["slots"]
+        visitor.ask(question)
         waits.append(time.perf_counter() - started)
-    return slots["ask_grade"] + slots["ask_history"], waits
+    return visitor.shown["ask_grade"] + visitor.shown["ask_history"], waits
 
 
 def classroom(photos: list[Path], device: str) -> None:
@@ -49,9 +52,32 @@ def classroom(photos: list[Path], device: str) -> None:
             )
         memory = [server.memory_mb]
         for count, photo in enumerate(itertools.islice(itertools.cycle(photos), FURTHER_PHOTOS), 1):
-            Visitor(server.url).send("open", photo)  # nobody leaves, which is the worst case
+            Visitor(server.url).open(photo)  # nobody leaves, which is the worst case
             memory += [server.memory_mb] if count % 100 == 0 else []
         print(f"Memory after 0, 100, 200 and 300 more photos: {np.round(memory)} MB; peak {server.peak_mb:.0f} MB")
+
+
+def worklist(photos: list[Path], device: str, count: int = WORKLIST_PHOTOS) -> None:
+    """One visitor reads a long list. Most of its photos are parked by the time that they are opened."""
+
+    def timed(title: str, job: Callable[[], object]) -> None:
+        started = time.perf_counter()
+        job()
+        print(f"  {title}: {time.perf_counter() - started:.2f} s")
+
+    with serving(device) as server:
+        visitor = Visitor(server.url)
+        files = {f"{number}/{photo.name}": photo for number, photo in zip(range(count), itertools.cycle(photos))}
+        print(f"A worklist of {count} photos")
+        timed("Reading them", lambda: visitor.add(files))
+        timed("The table, sorted", lambda: visitor.do("sort", tab="worklist"))
+        timed("Opening a row", lambda: visitor.do("open", {"row_value": [count // 2]}))
+        timed("Next", lambda: visitor.do("next"))
+        timed("A correction", lambda: visitor.pick("add lesion", (450, 450)))
+        timed("The saved table", lambda: visitor.save("table"))
+        reported = list(range(1, min(count, REPORT_PHOTOS) + 1))
+        timed(f"A report of {len(reported)}", lambda: visitor.save("reports_html", chosen=reported))
+        print(f"  Dropped for want of memory: {len(visitor.call('lacking'))}; peak {server.peak_mb:.0f} MB")
 
 
 def batches(photos: list[Path], device: str) -> None:
@@ -70,4 +96,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     full_size = sorted(args.data.glob("idrid/A*/1*/*/*.jpg"))
     classroom(full_size, args.device)
+    worklist(full_size, args.device)
     batches(full_size, args.device)

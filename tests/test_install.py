@@ -34,11 +34,14 @@ def test_the_wheel_holds_the_whole_package_and_answers(tmp_path):
 
 
 def test_a_space_folder_serves_and_answers(tmp_path, free_port):
-    write_space(space := tmp_path / "space")
+    (cases := tmp_path / "cases").mkdir()
+    (cases / "grades.csv").write_text(f"image,grade\n{EXAMPLES[0].path},0\n")
+    write_space(space := tmp_path / "space", cases=cases)
+    shutil.rmtree(cases)
     assert re.match(r"---\n(.*\n)*sdk: gradio\n(.*\n)*app_file: app.py\n", (space / "README.md").read_text())
-    command = [sys.executable, "app.py", "--host", "127.0.0.1"]
+    command = [sys.executable, space / "app.py", "--host", "127.0.0.1"]
     environment = {**os.environ, "SPACE_ID": "me/demo", "GRADIO_SERVER_PORT": str(free_port)}
-    with subprocess.Popen(command, cwd=space, env=environment) as server:
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
         try:
             url = f"http://127.0.0.1:{free_port}/"
             for _ in range(240):

@@ -94,6 +94,9 @@ def _parser() -> argparse.ArgumentParser:
     space.set_defaults(run=_space)
     space.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
     space.add_argument("--push", metavar="USER/NAME", help="then upload it to this Space")
+    space.add_argument(
+        "--hardware", choices=("zerogpu", "cpu"), default="zerogpu", help="of a new Space; cpu needs a paid plan"
+    )
 
     for command in (serve, space):
         command.add_argument("--cases", type=Path, metavar="DIR", help="teaching cases: graded photos, or IDRiD")
@@ -174,11 +177,10 @@ def _serve(args: argparse.Namespace) -> int:
 
 
 def _space(args: argparse.Namespace) -> int:
-    from medvqa.cli.space import push_space, write_space
+    from medvqa.cli.space import write_space
 
-    write_space(args.folder, model_path=args.model, cases=args.cases)
+    write_space(args.folder, model_path=args.model, cases=args.cases, push=args.push, hardware=args.hardware)
     print(f"Wrote the Space to {args.folder}")
     if args.push:
-        push_space(args.folder, args.push)
         print(f"Pushed it to https://huggingface.co/spaces/{args.push}")
     return 0

@@ -61,7 +61,7 @@ class AskTab:
         self.page = page
         self._example_picture = lru_cache(EXAMPLE_BUTTONS * 4)(self._draw_example)
         # Which photo the user sees. It goes with each action, so that none lands on another photo.
-        self.screen = gr.Textbox(visible=False, container=False, render=False)
+        self.screen = gr.Textbox(visible=False, container=False, render=False, elem_id="screen")
         with gr.Tab("Ask", id="ask", elem_id="ask", render_children=True) as self.tab, gr.Row(elem_id="ask_layout"):
             self.screen.render()
             with gr.Column(elem_id="ask_tools"):

@@ -37,7 +37,7 @@ class PackedMap:
     def unpacked(self) -> np.ndarray:
         values = cv2.imdecode(self.png, cv2.IMREAD_GRAYSCALE).astype(self.dtype)
         if self.dtype.kind == "f":
-            values = (values - 127.5) / STEPS_PER_LOGIT
+            values = np.minimum((values - 127.5) / STEPS_PER_LOGIT, self.exact.min())
             values.flat[self.exact_at] = self.exact
         return values
 

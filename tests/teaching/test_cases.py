@@ -1,12 +1,10 @@
 import shutil
-from unittest.mock import create_autospec
 
-import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
 
-from medvqa.cli.space import push_space, write_space
+from medvqa.cli.space import write_space
 from medvqa.errors import MedVQAError
 from medvqa.teaching.cases import EXAMPLES, load_cases, read_cases
 
@@ -108,13 +106,3 @@ def test_a_space_takes_cases_along_without_names_or_corners(folder, tmp_path):
     assert "gradio" in (space / "requirements.txt").read_text()
     with pytest.raises(MedVQAError, match="isn't empty"):
         write_space(space)
-
-
-def test_pushing_creates_a_gradio_space_and_uploads_the_folder(tmp_path, monkeypatch):
-    hub = create_autospec(huggingface_hub.HfApi)
-    monkeypatch.setattr(huggingface_hub, "HfApi", hub)
-    push_space(tmp_path, "me/demo")
-    hub.return_value.create_repo.assert_called_once_with(
-        "me/demo", repo_type="space", space_sdk="gradio", exist_ok=True
-    )
-    assert hub.return_value.upload_folder.call_args.kwargs["folder_path"] == tmp_path

@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -10,6 +11,15 @@ from medvqa.ui.demo import Demo
 from medvqa.ui.settings import Settings
 
 expect.set_options(timeout=30_000)
+# In the view of the example photos.
+EXUDATES, CLEAR, FOVEA = (700, 385), (400, 720), (450, 445)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
 
 
 @contextmanager
