@@ -10,7 +10,7 @@ from typing import Any
 import gradio as gr
 
 from medvqa.files.limits import MAX_FILE_BYTES
-from medvqa.ui.page import Page
+from medvqa.ui.page import REFUSAL_TITLE, Page
 from medvqa.ui.render import STATIC, render, static_text, style
 from medvqa.ui.settings import in_words
 from medvqa.ui.uploads import BUSY
@@ -36,6 +36,7 @@ class Browser:
             elem_id="browser",
             max_file_bytes=MAX_FILE_BYTES,
             busy=BUSY,
+            refusal_title=REFUSAL_TITLE,
             pulse_seconds=min(MAX_PULSE_SECONDS, idle_seconds / 8),
             warning_seconds=min(MAX_WARNING_SECONDS, idle_seconds / 2),
         )

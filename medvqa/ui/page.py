@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # One photo is read at a time, as each already uses every core. Questions don't wait in this queue.
 PHOTO_QUEUE: dict[str, Any] = {"queue": True, "concurrency_id": "photos", "concurrency_limit": 1}
+REFUSAL_TITLE = "medvqa"
 TAB_HEADER = "x-tab"
 
 
@@ -66,7 +67,7 @@ class Page:
         def handle(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
             if TOKEN_HEADER not in request.headers:  # it fired before the page's own script ran
                 return gr.skip() if outputs else None
-            with as_gradio_error(html.escape):
+            with as_gradio_error(html.escape if slow else str):
                 visit = self.visit_of(request)
                 with visit.lock:
                     visit.sessions.add(str(request.session_hash))
@@ -100,8 +101,8 @@ class Page:
 
 @contextmanager
 def as_gradio_error(quote: Callable[[str], str] = str) -> Iterator[None]:
-    """Pass a MedVQAError's sentence to the caller, and keep it out of the log. The page shows it as HTML."""
+    """Pass a MedVQAError's sentence to the caller, and keep it out of the log. Gradio's toasts are HTML."""
     try:
         yield
     except MedVQAError as error:
-        raise gr.Error(quote(str(error)), print_exception=False) from None
+        raise gr.Error(quote(str(error)), title=REFUSAL_TITLE, print_exception=False) from None

@@ -4,7 +4,6 @@ import json
 import shutil
 import socket
 import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -87,7 +86,9 @@ def test_a_whole_session(firefox, server, tmp_path, width, height):
     firefox.type("#question input", "Any exudates?\n")
     firefox.find(".exchange[data-value=no]")
     firefox.click("#tool label", "Add lesion")
-    side = firefox.run("const box = document.querySelector('#ask_viewer .photo').getBoundingClientRect(); return Math.min(box.width, box.height)")  # noqa: E501
+    side = firefox.run(
+        "const box = document.querySelector('#ask_viewer .photo').getBoundingClientRect(); return Math.min(box.width, box.height)"
+    )  # noqa: E501
     firefox.click("#ask_viewer .photo", "", *(round((value - 448) * side / 896) for value in CLEAR))
     firefox.find(".exchange[data-value=yes]")
     firefox.click("button", "Previous")

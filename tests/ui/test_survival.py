@@ -72,7 +72,9 @@ def test_a_restart_is_named_and_the_tab_restores_its_work(visit, model, free_por
     with serving(model, port=free_port) as server:
         page.locator("#ask_grade .grade").click()
         expect(page.locator("#notice")).to_contain_text("The server was restarted")
-        wait_until(lambda: page.wait_for_timeout(50) or any(visit.worklist.current for visit in server.shared.visits.all()))
+        wait_until(
+            lambda: page.wait_for_timeout(50) or any(visit.worklist.current for visit in server.shared.visits.all())
+        )
         page.reload()
         expect_the_work(page)
 
@@ -85,7 +87,9 @@ def test_an_idle_visit_is_warned_then_deleted_and_can_be_restored(visit, model):
         expect(page.locator("#notice")).to_contain_text("was idle for 8 seconds")
         assert not server.shared.visits.all()
         press(page, "Restore")
-        wait_until(lambda: page.wait_for_timeout(50) or any(visit.worklist.current for visit in server.shared.visits.all()))
+        wait_until(
+            lambda: page.wait_for_timeout(50) or any(visit.worklist.current for visit in server.shared.visits.all())
+        )
         page.reload()
         expect_the_work(page)
 

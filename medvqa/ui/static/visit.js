@@ -26,7 +26,7 @@ function stored(use) {
 }
 
 // One notice shows at a time: the first of these that is set.
-const notices = { offline: null, idle: null, news: null };
+const notices = { offline: null, idle: null, refusal: null, news: null };
 function notify(kind, text, button = "") {
   notices[kind] = text ? { kind, text, button } : null;
   const notice = Object.values(notices).find(Boolean);
@@ -134,16 +134,25 @@ function shownTab() {
   return tab ? { "X-Tab": tab } : {};
 }
 
+// Gradio shows no message for an event that fails outside its queue. One that was refused has changed nothing.
+async function showRefusal(response) {
+  if (response.ok) return response;
+  const { error, title } = await response.clone().json().catch(() => ({}));
+  notify("refusal", error ?? "The server is busy, or failed on that request. Try it again.", "Dismiss");
+  return title === props.refusal_title ? Response.json({ data: [] }) : response;
+}
+
 // Gradio's events get the token, go one at a time and in order, and are tried again over a cut.
 window.fetch = (url, options = {}) => {
   if (!/\/gradio_api\/(run\/|queue\/join)/.test(String(url))) return plainFetch(url, options);
   const reply = lastEvent.then(() => renewal).then(() => send(url, options, { "X-Request": newKey(), ...shownTab() }));
   lastEvent = reply.catch(() => {});
-  return reply;
+  return reply.then(showRefusal);
 };
 
 for (const name of ["pointerdown", "click", "keydown", "wheel"]) {
-  addEventListener(name, () => {
+  addEventListener(name, ({ target }) => {
+    if (notices.refusal && name !== "wheel" && !target.closest?.("#notice")) notify("refusal", "");
     active = hasActed = true;
     if (notices.idle) renew();
   }, { capture: true, passive: true });
