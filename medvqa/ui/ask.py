@@ -11,7 +11,6 @@ from medvqa.answers.wording import NAMES, SUGGESTIONS
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import open_photo
 from medvqa.region import REGION_NAMES
-from medvqa.results import REFERABLE_QUESTION
 from medvqa.retina.view import view_of
 from medvqa.ui.browser import Browser
 from medvqa.ui.consultation import Consultation
@@ -272,7 +271,7 @@ class AskTab:
         updates = self._drawn_bar(visit) | {
             self.screen: _screen_of(row),
             self.page.browser.component: self.page.browser.keeping(row),
-            self.grade: render("grade.html", photo=photo, row=row, referable_question=REFERABLE_QUESTION),
+            self.grade: render("grade.html", photo=photo, row=row),
             self.history: render("history.html", photo=photo),
             self.region_bar: gr.update(visible=bool(region)),
             self.region_words: render("region.html", photo=photo),

@@ -10,18 +10,16 @@ import cv2
 import numpy as np
 
 from medvqa.answers.answer import Answer
-from medvqa.answers.grounded_reading import GroundedReading
 from medvqa.answers.place_words import words_for
 from medvqa.answers.places import area_of, drawn_cells
-from medvqa.answers.query import LESIONS, Finding, Place
-from medvqa.answers.reading import GRADE_QUESTION, Reading, checked_question
+from medvqa.answers.query import Finding, Place
+from medvqa.answers.reading import Reading, checked_question
 from medvqa.errors import MedVQAError
 from medvqa.files.masks import check_mask_shape, open_mask
 from medvqa.files.photo import PhotoSource, open_photo
 from medvqa.findings import Correction, Point
 from medvqa.overlay import Layer, layers_of, outlines_of
 from medvqa.region import Circle, Mask, Region
-from medvqa.results import REFERABLE_QUESTION
 from medvqa.retina.display import retina_jpeg
 from medvqa.ui.notes import MASK_PX, MAX_CORRECTIONS, MAX_QUESTIONS, Asked, Notes, region_of, written
 
@@ -29,7 +27,6 @@ if TYPE_CHECKING:
     from medvqa.inference.model import Model
 
 DISPLAY_PX = 1400
-EYE_QUESTION = "Which eye is this?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +50,6 @@ class ReadPhoto:
 class Exchange:
     """Its answers lack their evidence, which is large and quick to derive again."""
 
-    question: str
-    region: Region | None  # the chosen region, if the answer is about it
     answer: Answer
     compared: Answer | None
 
@@ -65,8 +60,8 @@ class Consultation:
     def __init__(self, photo: ReadPhoto, notes: Notes | None = None) -> None:
         self.photo = photo
         self.notes = notes or Notes()
-        self.compared_grade = photo.compared.ask(GRADE_QUESTION) if photo.compared else None
-        self._adopt(reduce(_corrected, self.notes.corrections, photo.reading))
+        self.compared_grade = photo.compared.summary.grade if photo.compared else None
+        self._adopt(self._corrected_reading())
 
     @classmethod
     def open(cls, model: Model, source: PhotoSource, label: str = "") -> Consultation:
@@ -85,7 +80,7 @@ class Consultation:
 
     @property
     def shown_question(self) -> str:
-        return GRADE_QUESTION if self.notes.shown is None else self.history[self.notes.shown].question
+        return self.shown.question
 
     def ask(self, question: str) -> None:
         """It may follow up the answer that is shown, or else the last one."""
@@ -94,14 +89,15 @@ class Consultation:
             raise MedVQAError(f"A photo takes {MAX_QUESTIONS} questions.")
         latest = len(self.history) - 1 if self.history else None
         asked = Asked(question=question, region=notes.region, after=latest if notes.shown is None else notes.shown)
-        self.shown = self._answer(asked)
-        self.history.append(self._exchange(asked, self.shown))
+        self.shown = self._add_exchange(asked)
+        if self.shown.region is not None and not asked.region and asked.after is not None:  # carried over
+            notes.region = asked.region = notes.questions[asked.after].region
         notes.questions.append(asked)
         notes.shown = len(self.history) - 1
 
     def was_just_asked(self, question: str) -> bool:
         """Whether the last answer is on screen, and is to this very question."""
-        return self.notes.shown == len(self.history) - 1 and self.history[-1].question == checked_question(question)
+        return self.notes.shown == len(self.history) - 1 and self.shown.question == checked_question(question)
 
     def show(self, index: int | None) -> None:
         """Put an earlier answer's evidence on the photo, with its region in force. None is the grade."""
@@ -109,11 +105,11 @@ class Consultation:
             self.shown, self.notes.shown = self.grade, None
             return
         self.shown, self.notes.shown = self.answer_with_evidence(index), index
-        if self.history[index].region is not None:
+        if self.shown.region is not None:
             self.notes.region = self.notes.questions[index].region
 
     def answer_with_evidence(self, index: int) -> Answer:
-        return self._answer(self.notes.questions[index])
+        return self.reading.ask_again(self.history[index].answer)
 
     def choose(self, region: str) -> None:
         """By its name or as `written`. An empty text clears it."""
@@ -151,17 +147,20 @@ class Consultation:
         """`added` is the kind for "add lesion". What is dismissed is the outline at the point."""
         if len(self.notes.corrections) >= MAX_CORRECTIONS:
             raise MedVQAError(f"A photo takes {MAX_CORRECTIONS} corrections.")
-        evidence = self.shown.evidence
-        outlined = evidence.finding if evidence and evidence.finding in LESIONS else Finding.HARD_EXUDATES
-        finding = {"add lesion": added, "dismiss lesion": outlined}.get(action, Finding.HARD_EXUDATES)
+        finding = added if action == "add lesion" else Finding.HARD_EXUDATES
+        if action == "dismiss lesion" and self.reading.findings:
+            outlined = self.reading.findings.finding_near(point, [one.finding for one in self.layers if one.finding])
+            if outlined is None:
+                raise MedVQAError("There is no outlined lesion at that point.")
+            finding = outlined
         correction = Correction(action, *self.reading.view.frame.to_photo(*point), finding)
-        reading = _corrected(self.reading, correction)
+        reading = self.reading.corrected(correction)
         self.notes.corrections.append(correction)
         self._adopt(reading)
 
     def undo(self) -> None:
         del self.notes.corrections[-1:]
-        self._adopt(reduce(_corrected, self.notes.corrections, self.photo.reading))
+        self._adopt(self._corrected_reading())
 
     @property
     def layers(self) -> list[Layer]:
@@ -170,7 +169,7 @@ class Consultation:
         if (cells := self.cells_of(self.region)) is None:
             return layers
         area = self.shown.evidence.area if self.shown.evidence else None
-        if area is not None and not (area & ~cells).any() and self._shown_region is not None:
+        if area is not None and not (area & ~cells).any() and self.shown.region is not None:
             layers = [layer for layer in layers if layer.kind != "region"]  # it would be drawn twice
         return [Layer("region", "Chosen region", outlines_of(cells)), *layers]
 
@@ -187,40 +186,37 @@ class Consultation:
             return None
         return area_of(region, reading.findings, reading.view.frame, reading.photo_size).cells
 
-    @property
-    def _shown_region(self) -> Region | None:
-        return None if self.notes.shown is None else self.history[self.notes.shown].region
+    def _corrected_reading(self) -> Reading:
+        return reduce(lambda reading, one: reading.corrected(one), self.notes.corrections, self.photo.reading)
 
     def _adopt(self, reading: Reading) -> None:
         self.reading = reading
-        self.grade = self.shown = reading.ask(GRADE_QUESTION)  # `shown` has its evidence on the photo
-        findings = reading.findings
-        self.eye = reading.ask(EYE_QUESTION).value if findings else None
-        self.referable = reading.ask(REFERABLE_QUESTION) if findings and findings.referable is not None else None
+        self.grade, eye, referable = reading.summary
+        self.eye = eye.value
+        self.referable = referable if reading.findings and reading.findings.referable is not None else None
+        self.shown = self.grade  # the answer whose evidence is on the photo
         self.history: list[Exchange] = []
         for asked in self.notes.questions:
-            self.history.append(self._exchange(asked, self._answer(asked)))
+            self._add_exchange(asked)
         self.show(self.notes.shown)
 
-    def _answer(self, asked: Asked) -> Answer:
-        return self.reading.ask(asked.question, region_of(asked.region))
+    def _add_exchange(self, asked: Asked) -> Answer:
+        earlier = self.history[asked.after] if asked.after is not None and asked.after < len(self.history) else None
+        region, compared = region_of(asked.region), None
+        answer = self.reading.ask(asked.question, region, earlier.answer if earlier else None)
+        if self.photo.compared:
+            try:
+                compared = _light(
+                    self.photo.compared.ask(asked.question, region, earlier.compared if earlier else None)
+                )
+            except MedVQAError as error:  # it mustn't cost the first model's answer
+                compared = Answer(None, None, None, "", str(error))
+        self.history.append(Exchange(_light(answer), compared))
+        return answer
 
-    def _exchange(self, asked: Asked, answer: Answer) -> Exchange:
-        region = region_of(asked.region)
-        compared = self.photo.compared.ask(asked.question, region) if self.photo.compared else None
-        used = region is not None and words_for(region) in answer.understood
-        return Exchange(
-            asked.question,
-            region if used else None,
-            replace(answer, evidence=None),
-            compared and replace(compared, evidence=None),
-        )
 
-
-def _corrected(reading: Reading, correction: Correction) -> Reading:
-    if not isinstance(reading, GroundedReading):
-        raise MedVQAError("This recipe has no evidence map to correct.")
-    return reading.corrected(correction)
+def _light(answer: Answer) -> Answer:
+    return replace(answer, evidence=None, draw_png=None)
 
 
 def _mask_size(width: int, height: int) -> tuple[int, int]:

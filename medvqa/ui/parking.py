@@ -68,7 +68,7 @@ class ParkedPhoto:
 
     def _parked(self, reading: Reading) -> tuple[Reading, PackedMap, dict[str, Any] | None]:
         findings = reading.findings and {
-            field.name: getattr(reading.findings, field.name) for field in fields(Findings)
+            field.name: getattr(reading.findings, field.name) for field in fields(Findings) if field.init
         }
         bare = replace(reading, view=View(reading.view.frame, np.empty(0), np.empty(0)), findings=None)
         return bare, self._packed(reading.view.retina), findings and _each(findings, np.ndarray, self._packed)

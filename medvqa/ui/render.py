@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from medvqa.answers.wording import NOT_A_DEVICE
+from medvqa.overlay import DASHES
 from medvqa.retina.view import VIEW_PX
 
 STATIC = Path(__file__).with_name("static")
@@ -37,7 +38,12 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("medvqa.ui"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
 _templates.filters |= {"svg_path": _svg_path, "data_uri": data_uri, "percent": lambda share: f"{min(share, 0.99):.0%}"}
-_templates.globals |= {"VIEW_PX": VIEW_PX, "NOT_A_DEVICE": NOT_A_DEVICE, "unique_id": lambda: secrets.token_hex(4)}
+_templates.globals |= {
+    "VIEW_PX": VIEW_PX,
+    "DASHES": DASHES,
+    "NOT_A_DEVICE": NOT_A_DEVICE,
+    "unique_id": lambda: secrets.token_hex(4),
+}
 parts: Any = _templates.get_template("parts.html").module  # its macros, which every template can call too
 
 

@@ -108,10 +108,10 @@ def _record(photo: Consultation | Unread) -> dict[str, Any]:
 
 
 def _question(photo: Consultation, exchange: Exchange) -> dict[str, Any]:
-    cells = photo.cells_of(exchange.region)
+    cells = photo.cells_of(exchange.answer.region)
     return {
-        "question": exchange.question,
-        "region": _region_text(exchange.region),
+        "question": exchange.answer.question,
+        "region": _region_text(exchange.answer.region),
         "region_outlines": None if cells is None else _polygons(outlines_of(cells)),
         **exchange.answer.to_dict(),
     }

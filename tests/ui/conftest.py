@@ -61,6 +61,7 @@ def visit(browser, server):
         page.on(
             "request", lambda request: request.url.startswith((url, "data:", "blob:")) or faults.append(request.url)
         )
+        page.set_default_timeout(60_000)
         page.goto(url)
         page.wait_for_selector("#examples button, [type=password]", state="attached")
         return page

@@ -87,8 +87,8 @@ def test_a_whole_session(firefox, server, tmp_path, width, height):
     firefox.find(".exchange[data-value=no]")
     firefox.click("#tool label", "Add lesion")
     side = firefox.run(
-        "const box = document.querySelector('#ask_viewer .photo').getBoundingClientRect(); return Math.min(box.width, box.height)"
-    )  # noqa: E501
+        "return Math.min(arguments[0].clientWidth, arguments[0].clientHeight)", firefox.find("#ask_viewer .photo")
+    )
     firefox.click("#ask_viewer .photo", "", *(round((value - 448) * side / 896) for value in CLEAR))
     firefox.find(".exchange[data-value=yes]")
     firefox.click("button", "Previous")
