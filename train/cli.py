@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     grounded.add_argument("--no-exudates", type=Path, help="eyes without exudates, in a subfolder for each camera")
     grounded.add_argument("--not-fundus", type=Path, help="pictures of anything else")
     grounded.add_argument("--out", type=Path, help="the checkpoint's folder (default: RUN/model)")
+    grounded.add_argument("--start", type=Path, metavar="CHECKPOINT", help="train this checkpoint further")
     grounded.add_argument("--scale", type=_positive(float), help="multiplies each stage's steps")
     grounded.add_argument("--only", choices=("lesions", "overview", "questions"), help="train one encoder and stop")
 

@@ -9,12 +9,10 @@ from torch import Tensor
 
 from medvqa.answers.claim import Claim, ClaimKind
 from medvqa.answers.grounded_reading import GroundedReading
-from medvqa.answers.query import Query
 from medvqa.files.photo import Photo
 from medvqa.findings import Findings
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.detection import findings_of
-from medvqa.inference.device import running_on
 from medvqa.inference.migration import migrated
 from medvqa.inference.model import Model
 from medvqa.inference.questions import QuestionReader
@@ -40,10 +38,10 @@ class GroundedModel(Model):
         config = checkpoint.description["config"]
         self.thresholds = Thresholds.from_json(checkpoint.description["thresholds"])
         self.image = ImageReader(config, checkpoint.weights["image"], device)
-        self.questions = QuestionReader(
+        self.questions = QuestionReader.load(
             config, checkpoint.weights["text"], checkpoint.vocabulary, self.thresholds.question, device
         )
-        self.answerability = AnswerabilityHead(IMAGE_FEATURES, self.questions.network.width)
+        self.answerability = AnswerabilityHead(IMAGE_FEATURES, config["electra"]["hidden_size"])
         self.answerability.load_state_dict(checkpoint.weights["answerability"])
         self.answerability.to(device).eval().requires_grad_(False)
 
@@ -61,7 +59,9 @@ class GroundedModel(Model):
         for size, overview, flaw in zip(sizes, overviews, flaws, strict=True):
             findings = None if flaw else findings_of(Prediction(overview, next(maps)), limits)
             readings.append(
-                GroundedReading(size, overview.view, findings, flaw, self._understand, limits.calibrations, _judge)
+                GroundedReading(
+                    size, overview.view, findings, flaw, self.questions.meaning_of, limits.calibrations, _judge
+                )
             )
         return readings
 
@@ -73,11 +73,6 @@ class GroundedModel(Model):
         return torch.tensor(
             np.append(overview.features, 5 * np.array(measures))[None], dtype=torch.float32, device=self.device
         )
-
-    def _understand(self, question: str) -> tuple[Query, ...]:
-        with running_on(self.device):
-            query = self.questions.meaning_of(question)[0]
-        return (query,) if query else ()
 
 
 def _judge(findings: Findings | None, claim: Claim) -> float:

@@ -31,4 +31,5 @@ class Speller:
         for cut in range(2, len(word) - 1):
             if word[:cut] in self._term_set and word[cut:] in self._term_set and len(word) > 6:
                 return f"{word[:cut]} {word[cut:]}"
-        return match[0] if match else word
+        # Two edits at the start make another word: "unselected", "intramacular".
+        return match[0] if match and match[0][0] == word[0] else word

@@ -1,61 +1,96 @@
-"""The network that reads a question: ELECTRA's first layers, with one head for each part of a Query."""
+"""The network that reads a question: ELECTRA's first layers, with heads that label the question and tag its words.
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+The layers are written out here because importing transformers takes seconds, and its parameter names change
+between versions.
+"""
 
-import torch
-from tokenizers import BertWordPieceTokenizer
+from typing import NamedTuple
+
 from torch import Tensor, nn
-from transformers.models.electra.modeling_electra import ElectraConfig, ElectraModel
-
-from medvqa.answers.query import FORMS_ABOUT_A_FINDING, Finding, Form, Place, Query
-from medvqa.inference.spelling import Speller
+from torch.nn import functional as F
 
 MAX_TOKENS = 512
-LABELS: dict[str, list[Any]] = {"form": list(Form)[:17], "finding": list(Finding)[:6], "place": list(Place)[:19]}
+NORM_EPSILON = 1e-12
+DROPOUT = 0.1
 
 
-class Meaning(NamedTuple):
-    form: Tensor  # (N, labels) logits
-    finding: Tensor
-    place: Tensor
-    features: Tensor  # (N, hidden size)
+class ElectraLayer(nn.Module):
+    def __init__(self, hidden_size: int, attention_heads: int, intermediate_size: int) -> None:
+        super().__init__()
+        self.attention_heads = attention_heads
+        self.query_key_value = nn.Linear(hidden_size, 3 * hidden_size)
+        self.attention_output = nn.Linear(hidden_size, hidden_size)
+        self.attention_norm = nn.LayerNorm(hidden_size, NORM_EPSILON)
+        self.intermediate = nn.Linear(hidden_size, intermediate_size)
+        self.output = nn.Linear(intermediate_size, hidden_size)
+        self.output_norm = nn.LayerNorm(hidden_size, NORM_EPSILON)
+        self.dropout = nn.Dropout(DROPOUT)
+
+    def forward(self, states: Tensor, visible: Tensor) -> Tensor:
+        """(N, tokens, hidden size) to the same. `visible` is (N, tokens, tokens) bool: what each token attends to."""
+        by_head = self.query_key_value(states).unflatten(2, (3, self.attention_heads, -1))
+        query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
+        attended = F.scaled_dot_product_attention(query, key, value, visible[:, None]).transpose(1, 2).flatten(2)
+        states = self.attention_norm(states + self.dropout(self.attention_output(attended)))
+        return self.output_norm(states + self.dropout(self.output(F.gelu(self.intermediate(states)))))
+
+
+class Electra(nn.Module):
+    """ELECTRA's encoder, for one text at a time: its token-type embedding is folded into the positions'.
+
+    The sizes have the names of transformers' `ElectraConfig`.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        hidden_size: int,
+        num_attention_heads: int,
+        num_hidden_layers: int,
+        intermediate_size: int,
+    ) -> None:
+        super().__init__()
+        self.pieces = nn.Embedding(vocab_size, embedding_size)
+        self.positions = nn.Embedding(MAX_TOKENS, embedding_size)
+        self.embedding_norm = nn.LayerNorm(embedding_size, NORM_EPSILON)
+        self.projection = nn.Identity() if embedding_size == hidden_size else nn.Linear(embedding_size, hidden_size)
+        self.layers = nn.ModuleList(
+            ElectraLayer(hidden_size, num_attention_heads, intermediate_size) for _ in range(num_hidden_layers)
+        )
+
+    def forward(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
+        """(N, tokens) ids and positions, and (N, tokens, tokens) bool, to (N, tokens, hidden size)."""
+        states = self.projection(self.embedding_norm(self.pieces(tokens) + self.positions(positions)))
+        for layer in self.layers:
+            states = layer(states, visible)
+        return states
+
+
+class Logits(NamedTuple):
+    heads: dict[str, Tensor]  # each (N, tokens, labels): the same for every token of a question
+    tags: Tensor  # (N, tokens, tags)
+    starts: Tensor  # (N, tokens): that the text goes on to another question here
 
 
 class QuestionNetwork(nn.Module):
-    """`vocabulary` holds ELECTRA's word `pieces`, and the Speller's `terms` and `other_words`."""
+    """`sizes` are `Electra`'s. `heads` gives the number of labels of each head that labels a whole question."""
 
-    def __init__(self, electra: dict[str, Any], vocabulary: dict[str, list[str]]) -> None:
+    def __init__(self, sizes: dict[str, int], heads: dict[str, int], tags: int) -> None:
         super().__init__()
-        self.speller = Speller(vocabulary["terms"], vocabulary["other_words"])
-        self.tokenizer = BertWordPieceTokenizer({piece: index for index, piece in enumerate(vocabulary["pieces"])})
-        self.tokenizer.enable_padding()
-        self.tokenizer.enable_truncation(MAX_TOKENS)
-        self.electra = ElectraModel(ElectraConfig(vocab_size=len(vocabulary["pieces"]), **electra))
-        self.width: int = self.electra.config.hidden_size
-        self.heads = nn.ModuleDict({part: nn.Linear(self.width, len(labels)) for part, labels in LABELS.items()})
+        self.electra = Electra(**sizes)
+        self.heads = nn.ModuleDict({name: nn.Linear(sizes["hidden_size"], count) for name, count in heads.items()})
+        self.tagger = nn.Linear(sizes["hidden_size"], tags)
+        self.splitter = nn.Linear(sizes["hidden_size"], 1)
 
-    def tokenize(self, questions: Sequence[str]) -> Tensor:
-        """(N, tokens) ids, padded with 0."""
-        encodings = self.tokenizer.encode_batch([self.speller.corrected(question) for question in questions])
-        return torch.tensor([encoding.ids for encoding in encodings])
+    def forward(self, tokens: Tensor, positions: Tensor) -> Logits:
+        """Both are (N, tokens) integers. `positions` count from 0 in each question.
 
-    def forward(self, tokens: Tensor) -> Meaning:
-        present = tokens != 0
-        states = self.electra(tokens, attention_mask=present).last_hidden_state
-        features = (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
-        form, finding, place = (head(features) for head in self.heads.values())
-        return Meaning(form, finding, place, features)
-
-
-def queries_of(meaning: Meaning) -> list[tuple[Query, float]]:
-    """Each question's likeliest Query, with its probability."""
-    queries = []
-    for row in zip(*(logits.float().softmax(1).cpu() for logits in meaning[:3]), strict=True):
-        form, finding, place = (int(part.argmax()) for part in row)
-        query, certainty = Query(list(Form)[form]), float(row[0][form])
-        if query.form in FORMS_ABOUT_A_FINDING:
-            query = Query(query.form, list(Finding)[finding], list(Place)[place])
-            certainty *= float(row[1][finding] * row[2][place])
-        queries.append((query, certainty))
-    return queries
+        So a row may hold several questions end to end, which don't see each other, and training pads very little.
+        """
+        question = (positions == 0).cumsum(1)
+        visible = question[:, :, None] == question[:, None, :]
+        states = self.electra(tokens, positions, visible)
+        means = (visible.to(states.dtype) @ states) / visible.sum(2, keepdim=True)
+        heads = {name: head(means) for name, head in self.heads.items()}
+        return Logits(heads, self.tagger(states), self.splitter(states)[..., 0])

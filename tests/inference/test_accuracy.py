@@ -2,10 +2,7 @@
 
 import csv
 
-from medvqa.answers.query import Form, Query
 from medvqa.cli.commands import main
-from train.grounded.text.questions import same_meaning
-from train.grounded.text.written import written_questions
 
 
 def test_batch_on_the_validation_table(data, tmp_path):
@@ -18,10 +15,3 @@ def test_batch_on_the_validation_table(data, tmp_path):
 
     assert accuracy([row for row in rows if row["type"] != "disc"]) >= 0.92
     assert accuracy([row for row in rows if row["type"] == "disc"]) >= 0.97
-
-
-def test_phrasings_kept_out_of_training(model):
-    pairs = [(model.meaning_of(text)[0] or Query(Form.UNRELATED), meant) for text, meant in written_questions("val")]
-    wrong = [found for found, meant in pairs if not same_meaning(found, meant)]
-    assert len(wrong) <= 0.03 * len(pairs)
-    assert sum(found.is_answerable for found in wrong) <= 0.01 * len(pairs)

@@ -18,3 +18,8 @@ SPELLER = Speller(["exudates", "hard", "macula", "disc", "fovea"], other_words=[
 )
 def test_typos_are_mended_and_other_words_left(typed, read):
     assert SPELLER.corrected(typed) == read
+
+
+@pytest.mark.parametrize("word", ["unselected", "intramacular"])
+def test_a_prefix_is_no_typo(word):
+    assert Speller(["selected", "extramacular"], []).corrected(word) == word

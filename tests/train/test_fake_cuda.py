@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from tests.train.fake_cuda import CUDA, on_fake_cuda
+from train.grounded.text.stage import QuestionStage
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
 
@@ -36,3 +37,7 @@ def test_the_paper_network(dme_vqa, encoders):
 def test_the_answerability_network(vizwiz, encoders, image, frozen):
     names = {"image_encoder": str(encoders / image), "text_encoder": str(encoders / "bert")}
     assert_runs_on_cuda(AnswerabilityRecipe(data=vizwiz, frozen=frozen, **names).task(on_validation=True))
+
+
+def test_the_question_network(encoders):
+    assert_runs_on_cuda(QuestionStage(str(encoders / "electra")).task())

@@ -8,8 +8,7 @@ from PIL import Image
 from train.data.building import check_empty
 from train.data.items import SPLITS
 from train.engine.storage import write_json
-from train.grounded.text.questions import drawn_questions
-from train.grounded.text.written import written_questions
+from train.grounded.text.sampling import drawn_questions, validation_questions
 from train.grounded.vision.answerability import answerability_cases
 from train.grounded.vision.corpus import load_corpus
 
@@ -21,10 +20,12 @@ def build_fundus_answerability(idrid: Path, out: Path, photos: int, seed: int = 
     """From up to `photos` training photos, and a third as many in the other splits. Returns each split's size."""
     check_empty(out)
     rng = np.random.default_rng(seed)
+    unseen = validation_questions()
+    asked = {"train": drawn_questions(1000, seed), "val": unseen[::2], "test": unseen[1::2]}
     counts = {}
     for split in SPLITS:
         samples = load_corpus(idrid, None, (split,), limit=photos if split == "train" else max(4, photos // 3))
-        questions = drawn_questions(1000, seed) if split == "train" else written_questions(split)
+        questions = asked[split]
         (out / split).mkdir(parents=True)
         records = []
         for number, case in enumerate(answerability_cases(samples, [], rng)):

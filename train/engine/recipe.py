@@ -32,7 +32,7 @@ class Recipe(ABC):
     @classmethod
     def of_run(cls, folder: Path) -> Self:
         saved = read_json(folder / "run.json")["settings"]
-        is_path = {field.name: "Path" in str(field.type) for field in fields(cls)}
+        is_path = {field.name: "Path" in str(field.type) for field in fields(cls) if field.name in saved}
         return cls(
             **{name: Path(saved[name]) if path and saved[name] else saved[name] for name, path in is_path.items()}
         )

@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score
 
 import medvqa
 from medvqa.answers.grounded_reading import GroundedReading
-from medvqa.answers.query import Finding, Form, Query
+from medvqa.answers.query import Finding
 from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import IdridPhoto, read_idrid
@@ -29,8 +29,7 @@ from train.data.protocol import read_marks
 from train.engine.storage import write_json
 from train.evaluation.evaluate import markdown_table, predict, write_results
 from train.evaluation.metrics import Prediction, Share, accuracy, as_interval, as_percent, share, summarize
-from train.grounded.text.questions import same_meaning
-from train.grounded.text.written import written_questions
+from train.grounded.text.figures import held_out_figures
 from train.grounded.vision.cameras import jpeg
 from train.grounded.vision.corpus import split_by_pairs
 from train.grounded.vision.crops import EXUDATES
@@ -230,11 +229,5 @@ def _disc_side(photo: IdridPhoto) -> np.ndarray:
 
 @torch.no_grad()
 def _questions(model: GroundedModel) -> Iterator[Figure]:
-    for split, data in (("test", "Model-labelled everyday questions"), ("test-hard", "Model-labelled hard questions")):
-        pairs = [
-            (model.questions.meaning_of(text)[0] or Query(Form.UNRELATED), meant)
-            for text, meant in written_questions(split)
-        ]
-        yield _share("Questions understood", share([same_meaning(found, meant) for found, meant in pairs]), data)
-        wrong = [found.is_answerable and not same_meaning(found, meant) for found, meant in pairs]
-        yield _share("Answered as a different question", share(wrong), data)
+    for name, outcomes, data in held_out_figures(model.questions):
+        yield _share(name, share(outcomes), data)

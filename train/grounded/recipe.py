@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
-from transformers import ElectraConfig
 
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
@@ -19,34 +18,31 @@ from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
 from medvqa.inference.grounded import IMAGE_FEATURES, GroundedModel
 from medvqa.inference.thresholds import Thresholds
 from medvqa.networks.answerability import AnswerabilityHead
-from medvqa.networks.language import QuestionNetwork
 from medvqa.networks.lesions import LesionNetwork
 from medvqa.networks.overview import OverviewNetwork
 from medvqa.retina.contrast import contrast_of
 from medvqa.retina.quality import Quality, quality_of
 from train.engine.defaults import ELECTRA
 from train.engine.loop import Schedule, Task, fit
-from train.engine.pretrained import downloading
 from train.engine.recipe import INITIAL_SEED, Recipe
 from train.engine.run_folder import claim, finished_soup, is_finished
 from train.engine.storage import as_json, half_precision
-from train.grounded.text import questions
-from train.grounded.text.written import written_questions
+from train.grounded.text.sampling import drawn_questions, validation_questions
+from train.grounded.text.stage import QUESTION_SCHEDULE, QuestionStage
 from train.grounded.vision.answerability import FeaturePairs, HeadTask, answerability_cases
 from train.grounded.vision.corpus import Sample, load_corpus, split_by_pairs
 from train.grounded.vision.lesions import LesionTask
 from train.grounded.vision.overview import OverviewTask
-from train.grounded.vision.thresholds import quality_floor, question_threshold, with_lesion_thresholds
+from train.grounded.vision.thresholds import quality_floor, with_lesion_thresholds
 from train.soup.averaging import Soup
 
 log = logging.getLogger(__name__)
 
 SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
-TEXT_LAYERS = 3
 SCHEDULES = {
     "lesions": Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), learning_rate=2e-3, weight_decay=0.05),
     "overview": Schedule(1100, (0.3, 0.8, 0.9, 1), learning_rate=2e-3, weight_decay=0.05),
-    "questions": Schedule(3600, (0.15, 0.35, 0.55, 0.7, 0.8, 0.9, 1), learning_rate=1.5e-4),
+    "questions": QUESTION_SCHEDULE,
 }
 HEAD_SCHEDULE = Schedule(1500, (0.4, 0.6, 0.8, 1), learning_rate=1e-3)
 TIME_SHARES = {"lesions": 0.5, "overview": 0.2, "questions": 0.3}
@@ -61,20 +57,18 @@ class GroundedRecipe(Recipe):
     no_exudates: Path | None = None
     not_fundus: Path | None = None
     text_encoder: str = ELECTRA
+    start: Path | None = None  # a checkpoint to train further
     minutes: float | None = None
     scale: float = 1  # of each stage's steps
     seed: int = 42
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        with downloading(self.text_encoder):
-            source = ElectraConfig.from_pretrained(self.text_encoder)
-        electra = {name: getattr(source, name) for name in ("embedding_size", "hidden_size", "num_attention_heads")}
-        electra |= {
-            "num_hidden_layers": min(TEXT_LAYERS, source.num_hidden_layers),
-            "intermediate_size": source.intermediate_size // 2,
-        }
-        return {**SWIN_DEPTHS, "electra": electra}
+        return {**SWIN_DEPTHS, **self.questions.config}
+
+    @cached_property
+    def questions(self) -> QuestionStage:
+        return QuestionStage(self.text_encoder, self.start)
 
     @cached_property
     def corpus(self) -> list[Sample]:
@@ -100,11 +94,8 @@ class GroundedRecipe(Recipe):
         torch.manual_seed(INITIAL_SEED)
         if stage not in SCHEDULES:
             raise MedVQAError(f"The stages that can be fused are {', '.join(SCHEDULES)}.")
-        if stage == "questions":  # the grammar never repeats a batch, so each is as good as held out
-            network = QuestionNetwork(self.config["electra"], self.vocabulary)
-            with downloading(self.text_encoder):
-                questions.load_pretrained(network, self.text_encoder)
-            return questions.QuestionTask(network)
+        if stage == "questions":
+            return self.questions.task(on_validation)
         corpus = self.corpus
         if on_validation:
             corpus = [
@@ -117,10 +108,6 @@ class GroundedRecipe(Recipe):
         overview = OverviewNetwork(self.config["overview_depths"])
         overview.swin.load_pretrained()
         return OverviewTask(overview, corpus, self.other_pictures("train"))
-
-    @cached_property
-    def vocabulary(self) -> dict[str, list[str]]:
-        return questions.trimmed_vocabulary(self.text_encoder)
 
     def train(self, folder: Path, out: Path, command: str) -> None:
         soups = {stage: self.train_stage(stage, folder) for stage in SCHEDULES}
@@ -139,7 +126,7 @@ class GroundedRecipe(Recipe):
         }
         weights = {**draft.weights, "answerability": half_precision(soups["answerability"].weights)}
         if PartialState().is_main_process:
-            save_checkpoint(Checkpoint(as_json(description), weights, self.vocabulary), out)
+            save_checkpoint(Checkpoint(as_json(description), weights, self.questions.vocabulary), out)
             log.info("wrote %s", out)
 
     def _uncalibrated(self, soups: dict[str, Soup]) -> Checkpoint:
@@ -153,17 +140,16 @@ class GroundedRecipe(Recipe):
         head = AnswerabilityHead(IMAGE_FEATURES, self.config["electra"]["hidden_size"])
         weights = {"image": image, "text": soups["questions"].weights, "answerability": head.state_dict()}
         description = {"recipe": "grounded", "config": self.config, "thresholds": asdict(UNSET)}
-        return Checkpoint(description, {name: half_precision(part) for name, part in weights.items()}, self.vocabulary)
+        return Checkpoint(
+            description, {name: half_precision(part) for name, part in weights.items()}, self.questions.vocabulary
+        )
 
     def _thresholds(self, model: GroundedModel) -> tuple[Thresholds, dict[str, float]]:
         log.info("setting the thresholds")
-        phrasings = written_questions("val")
         thresholds = replace(
             UNSET,
             quality=quality_floor([quality_of(sample.view, contrast_of(sample.view)) for sample in self.corpus]),
-            question=question_threshold(
-                questions.understand(model.questions.network, phrasings), [meant for _, meant in phrasings]
-            ),
+            question=self.questions.threshold(model.questions.network.state_dict()),
         )
         return with_lesion_thresholds(
             thresholds, {s: model.image.predict(s.view) for s in self.corpus if s.split == "val"}
@@ -173,8 +159,8 @@ class GroundedRecipe(Recipe):
         rng = np.random.default_rng(self.seed)
         pairs = []
         for split, asked in (
-            ("train", questions.drawn_questions(1500, self.seed)),
-            ("val", written_questions("val")),
+            ("train", drawn_questions(1500, self.seed)),
+            ("val", validation_questions()),
         ):
             samples = [sample for sample in self.corpus if sample.split == split]
             count = PHOTOS_FOR_THE_HEAD if split == "train" else PHOTOS_FOR_THE_HEAD // 4

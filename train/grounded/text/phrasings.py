@@ -1,10 +1,10 @@
-"""Model-labelled training questions, drawn from the grammar in `grammar/*.toml`.
+"""Model-labelled training questions, drawn from the grammar in `grammar/*.toml`, with their tags as in `markup.py`.
 
 A rule lists alternatives, separated by `|` or by line; `3* ` before one triples its weight.
 `(a|b)` picks one, `[a|b]` picks one or nothing, and `{name}` expands another rule.
 `<` and `>` around words stand for round brackets in the question.
 `{x.*}` and `{p.*}` expand the rules of the drawn subject and place, so one sentence frame serves
-every label and its wording can't give the label away.
+every finding and place, and its wording can't give them away.
 """
 
 import random
@@ -17,13 +17,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from medvqa.answers.query import FORMS_ABOUT_A_FINDING, Finding, Form, Place, Query
+from medvqa.answers.query import Form
+from train.grounded.text.markup import TAG_NAME, Marked
 
 GRAMMAR = Path(__file__).with_name("grammar")
 TOKEN = re.compile(r"\{[\w.]+\}|[()\[\]|]|[^{}()\[\]|]+")
 NOT_LETTERS = re.compile(r"[\W\d_]+")
-SMALL_WORDS = {"the", "a", "an", "any", "there"}  # dropping one never changes the label
+SMALL_WORDS = {"the", "an", "any"}  # dropping one never changes the meaning
 MAX_WORDS = 40
+SHORTENED_SHARE = 0.08
+MISTYPED_SHARE = 0.12
+MISPUNCTUATED_SHARE = 0.08
+NEVER_ONE_OF_TWO = (Form.SEVERAL, Form.UNRELATED, Form.NOT_ENGLISH, Form.UNSTATED)
+LONG_WORD = re.compile(r"(?<![«\w])[a-z]{5,}\b")  # in a shorter word, a typo is another word
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +42,12 @@ class NoSuchWording(Exception):
     """The frame needs a wording that its subject or place lacks, such as a plural of "glaucoma"."""
 
 
-def sample_question(rng: random.Random) -> tuple[str, Query]:
-    """Draw one lower-case question and its meaning."""
+def sample_question(rng: random.Random) -> Marked:
+    """Draw one lower-case question."""
     kinds = _mix()["kind"]
     kind = rng.choices(kinds, [kind["share"] for kind in kinds])[0]
-    subject, place = draw_names(kind, rng)
-    text = say(kind["rule"], subject, place, rng)
-    if not kind.get("verbatim"):
-        text = as_typed(text, rng)
-    form = Form[kind["form"]]
-    return text, Query(form, Finding[subject], Place[place]) if form in FORMS_ABOUT_A_FINDING else Query(form)
+    text = say(kind["rule"], *draw_names(kind, rng), rng)
+    return Marked(text if kind.get("verbatim") else as_typed(text, rng), Form(kind["form"]))
 
 
 def as_typed(text: str, rng: random.Random) -> str:
@@ -70,7 +72,7 @@ def lexicon() -> set[str]:
             return frozenset(endings)
         if node.startswith("{"):
             return walk(_rules().get(node[1:-1], " "), begun)
-        first, *rest = NOT_LETTERS.split(node)
+        first, *rest = NOT_LETTERS.split(TAG_NAME.sub(" ", node))
         joined = frozenset(start + first for start in begun)
         if not rest:
             return joined
@@ -133,9 +135,11 @@ def _parse(tokens: Iterator[str], closer: str | None = None) -> Choice:
 
 
 def draw_names(kind: dict[str, Any], rng: random.Random) -> tuple[str, str]:
+    """The tables of a subject and a place, drawn from the sets that `kind` names."""
+
     def draw(name: str) -> str:
-        weights = _mix()["sets"].get(name, {name: 1})
-        return str(rng.choices(list(weights), list(weights.values()))[0])
+        weights = _mix()["sets"].get(name)
+        return draw(rng.choices(list(weights), list(weights.values()))[0]) if weights else name
 
     return draw(kind.get("subject", "HARD_EXUDATES")), draw(kind.get("place", "UNSTATED"))
 
@@ -147,10 +151,11 @@ def say(rule: str, subject: str, place: str, rng: random.Random) -> str:
             text = " ".join(_expand(_rules()[rule], {"x": subject, "p": place}, rng).split())
         except NoSuchWording:
             continue
-        text = re.sub(r" ([,.?!:;])", r"\1", text)
+        text = re.sub(r"(?<!«comma) ([,?!:;]|\.(?!\d))", r"\1", re.sub(r" +»", "» ", text)).replace("  ", " ")
+        text = re.sub(r" («\w+ ,»)", r"\1", text)
         text = re.sub(r",+(?=[,.?!:;])", "", text).strip(" ,:;-")  # left behind by an unstated place
-        text = re.sub(r"<([a-z ]+)>", r"(\1)", text)
-        return re.sub(r"\ba (?=[aeio])", "an ", text)
+        text = re.sub(r"<([a-z «»_]+)>", r"(\1)", text)
+        return re.sub(r"\ba (?=(«\w+ )*[aeio])", "an ", text)
     raise ValueError(f"no frame of {rule!r} suits {subject} and {place}")
 
 
@@ -167,15 +172,15 @@ def _expand(node: str | Choice, bound: dict[str, str], rng: random.Random) -> st
                 raise NoSuchWording(name)
             return _expand(rule, bound, rng)
         case ["number"]:
-            return str(rng.randint(18, 89))
+            return str(rng.randint(11, 89))
         case ["made_up"]:
             return _made_up_word(rng)
         case ["mash"]:
             keys = rng.choice(["asdfghjkl", "qwertyuiop", "zxcvbnm", string.ascii_lowercase, "0123456789", "?!.#@*/"])
             return "".join(rng.choices(keys, k=rng.randint(4, 11)))
         case ["question"]:
-            kinds = [kind for kind in _mix()["kind"] if kind["form"] not in ("SEVERAL", "UNRELATED")]
-            kind = rng.choices(kinds, [kind["share"] ** 0.5 for kind in kinds])[0]
+            kinds = [kind for kind in _mix()["kind"] if kind["form"] not in NEVER_ONE_OF_TWO]
+            kind = rng.choices(kinds, [kind["share"] ** 0.8 for kind in kinds])[0]
             return say(kind["rule"], *draw_names(kind, rng), rng).rstrip("?")
     return _expand(_rules()[name], bound, rng)
 
@@ -193,16 +198,14 @@ def _wrap(text: str, rng: random.Random) -> str:
 
 
 def _roughen(text: str, rng: random.Random) -> str:
-    words = text.split()
-    if rng.random() < 0.08:
-        words = [word for word in words if word not in SMALL_WORDS or rng.random() < 0.4] or words
-    index = rng.randrange(len(words))
-    word = words[index]
-    if rng.random() < 0.06 and len(word) > 4:  # in a shorter word, a typo is another word
-        at = rng.randrange(1, len(word) - 1)
-        words[index] = word[:at] + rng.choice([word[at + 1], word[at + 1] + word[at], word[at] + word[at : at + 2]])
-        words[index] += word[at + 2 :]
-    text = " ".join(words)
-    if rng.random() < 0.08:
-        text = text.replace(*rng.choice([(", ", ","), (",", ""), (". ", "."), ("'", ""), ("-", " "), (" ", "  ")]))
+    if rng.random() < SHORTENED_SHARE:
+        text = " ".join(word for word in text.split() if word not in SMALL_WORDS or rng.random() < 0.4) or text
+    if rng.random() < MISTYPED_SHARE and (words := list(LONG_WORD.finditer(text))):
+        word = rng.choice(words)
+        at = rng.randrange(word.start() + 1, word.end() - 1)
+        first, second = text[at], text[at + 1]
+        typo = rng.choice([second, second + first, first + first + second, rng.choice("aeiourst") + second])
+        text = text[:at] + typo + text[at + 2 :]  # the speller misses some of these, as it will in use
+    if rng.random() < MISPUNCTUATED_SHARE:
+        text = text.replace(*rng.choice([(", ", ","), (", ", " "), (". ", "."), ("'", ""), (" the ", "  the ")]))
     return text

@@ -16,7 +16,7 @@ from medvqa.inference.vision import prepare
 from medvqa.networks.answerability import AnswerabilityHead
 from medvqa.retina.view import view_of
 from train.engine.loop import Batch, Task
-from train.grounded.text.written import Labelled
+from train.grounded.text.sampling import Labelled
 from train.grounded.vision.cameras import Rng, pick
 from train.grounded.vision.corpus import Sample
 from train.grounded.vision.degradations import DEGRADATIONS
@@ -69,7 +69,8 @@ class FeaturePairs:
             images.append(model.image_features(model.image.overviews([prepare(view)])[0]))
             targets.append([case.can_answer(query) for _, query in questions])
         self.images = torch.cat(images).cpu()
-        self.texts = torch.cat([model.questions.meaning_of(text)[1] for text, _ in questions]).cpu()
+        pieces = model.questions.network.electra.pieces.weight.float().cpu()
+        self.texts = torch.stack([pieces[model.questions.encoder.encode(text).tokens].mean(0) for text, _ in questions])
         self.targets = torch.tensor(targets).float()
 
     def draw(self, count: int, rng: Rng) -> Batch:

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from medvqa.answers.query import LESIONS, Finding, Query
+from medvqa.answers.query import LESIONS, Finding
 from medvqa.answers.rules import Calibration
 from medvqa.findings import TYPICAL_DD_VIEW_PX, distances_from
 from medvqa.inference.detection import findings_of, photo_logits
@@ -17,7 +17,6 @@ from medvqa.inference.vision import Prediction
 from medvqa.networks.lesions import CHANNELS
 from medvqa.retina.quality import Quality
 from train.data.protocol import RADII_DD
-from train.grounded.text.questions import same_meaning
 from train.grounded.vision.corpus import Sample
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,6 @@ REGION_SPECIFICITY = 0.9
 LOWEST_LESION_LOGIT = -1.0  # under this, outlines spread far beyond the lesions
 SMOOTHING_LOGITS = 0.5  # so that a threshold lands mid-gap instead of next to one photo
 QUALITY_ALLOWANCE = Quality(light=0.45, contrast=0.75, sharpness=0.92)  # for cameras unlike those seen
-WRONG_QUESTION_COST = 3  # answering another question, against declining a good one
 Predictions = dict[Sample, Prediction]
 
 
@@ -91,17 +89,6 @@ def quality_floor(gradable: list[Quality]) -> Quality:
             for name, allowance in vars(QUALITY_ALLOWANCE).items()
         }
     )
-
-
-def question_threshold(found: list[tuple[Query, float]], meant: list[Query]) -> float:
-    """The certainty under which declining costs less than answering."""
-    certainty = np.array([sure for _, sure in found])
-    answered = np.array([query.is_answerable for query, _ in found])
-    right = np.array([same_meaning(query, truth) for (query, _), truth in zip(found, meant, strict=True)])
-    gain = answered * np.where(right, 1, -WRONG_QUESTION_COST)
-    # No lower than where a calibrated certainty breaks even: validation has too few mistakes to show that it is safe.
-    candidates = np.arange(WRONG_QUESTION_COST / (1 + WRONG_QUESTION_COST), 0.95, 0.01)
-    return round(float(candidates[(expit((certainty - candidates[:, None]) / 0.05) @ gain).argmax()]), 2)
 
 
 def _region_trials(finding: Finding, maps: dict[Sample, np.ndarray]) -> Trials:
