@@ -143,7 +143,8 @@ def _ask(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(answer.to_dict(), indent=2))
     else:
-        print(answer.text)
+        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows lacks such signs as ⅓
+        print(answer.text.encode(encoding, "backslashreplace").decode(encoding))
         if answer.confidence is not None:
             print(f"Confidence: {answer.confidence:.0%}")
     return 0

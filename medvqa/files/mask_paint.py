@@ -144,7 +144,7 @@ def _is_a_figures_panel(marked: np.ndarray) -> bool:
     """What a colour map leaves of a mask that is empty, or whose marks are too fine to see."""
     _, _, width, height = cv2.boundingRect(marked.view(np.uint8))
     area = np.count_nonzero(marked)
-    return area > max(MIN_PANEL_SHARE * marked.size, MIN_PANEL_FILL * width * height) and not _edge(marked).any()
+    return bool(area > max(MIN_PANEL_SHARE * marked.size, MIN_PANEL_FILL * width * height) and not _edge(marked).any())
 
 
 def _interior(marked: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Reading a picture that marks a region or lesions."""
 
 import math
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TypeAlias
 
@@ -35,22 +35,25 @@ def open_mask(source: MaskSource) -> np.ndarray:
 
 def open_lesion_mask(source: MaskSource) -> np.ndarray:
     """As `open_mask`, for a reference's lesions: there may be none, and a ring of them stays a ring."""
-    is_array = isinstance(source, np.ndarray)
-    with decoding("mask"):
-        if isinstance(source, np.ndarray):
-            source = picture_of_array(source, "mask")
-        if not isinstance(source, str | Path | bytes | Image.Image):
-            raise MedVQAError(f"A mask is a path, bytes, a Pillow image or an array, not {type(source).__name__}.")
-        is_open = isinstance(source, Image.Image)
-        with nullcontext(source) if is_open else opened_picture(read_file(source, "mask"), "mask") as image:
-            check_pixels(*image.size, "mask")
-            turn, is_jpeg = uprighting(image), image.format == "JPEG"
-            pixels = np.asarray(upright(plain_picture(image), turn))
-    del image
+    with decoding("mask"), _opened(source) as image:
+        check_pixels(*image.size, "mask")
+        turn, is_jpeg = uprighting(image), image.format == "JPEG"
+        pixels = np.asarray(upright(plain_picture(image), turn))
+    del image  # up to 400 MB
     if is_jpeg and 0 < pixels.max() < NOISE_LEVELS:
         raise MedVQAError("The mask is too faint to tell from JPEG noise, so save it as PNG, or in white on black.")
     # A program that passes an array means its true values, however much of the picture they cover.
-    return painted_pixels(pixels, may_be_inverted=not is_array)
+    return painted_pixels(pixels, may_be_inverted=not isinstance(source, np.ndarray))
+
+
+def _opened(source: MaskSource) -> AbstractContextManager[Image.Image]:
+    if isinstance(source, Image.Image):
+        return nullcontext(source)
+    if isinstance(source, np.ndarray):
+        return nullcontext(picture_of_array(source, "mask"))
+    if not isinstance(source, str | Path | bytes):
+        raise MedVQAError(f"A mask is a path, bytes, a Pillow image or an array, not {type(source).__name__}.")
+    return opened_picture(read_file(source, "mask"), "mask")
 
 
 def check_mask_shape(mask: np.ndarray, photo_size: tuple[int, int]) -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from medvqa.errors import MedVQAError
 from medvqa.files.limits import damaged, reading_header, room_for, several_frames
@@ -36,7 +36,7 @@ def opened_picture(data: bytes, noun: str) -> Iterator[Image.Image]:
 
     An 8-bit picture's pixels are not decoded yet. Decode them within the block, which holds `room_for` them.
     """
-    image = identified(data, noun)
+    image: Image.Image = identified(data, noun)
     if image.format in ("JPEG", "MPO") and data.find(END_OF_JPEG, image.fp.tell()) < 0:  # type: ignore[attr-defined]
         raise damaged(noun)  # an interrupted copy ends in zeros, which would decode without complaint
     is_composite = _is_imagej_composite(image)
@@ -51,7 +51,7 @@ def opened_picture(data: bytes, noun: str) -> Iterator[Image.Image]:
         yield image
 
 
-def identified(data: bytes, noun: str) -> Image.Image:
+def identified(data: bytes, noun: str) -> ImageFile.ImageFile:
     """A picture file with only its header read."""
     if data[4:8] == b"ftyp" and data[8:11] in HEIF_BRANDS:
         from pillow_heif import HeifImageFile
@@ -135,7 +135,7 @@ def has_deep_colour(data: bytes, header: Image.Image) -> bool:
     if header.format == "JPEG2000":
         return data[data.index(JPEG_2000_START) + JPEG_2000_DEPTH_AT] + 1 == 16  # Pillow scales other depths rightly
     if header.format == "PPM":
-        return bool(match := PPM_HEADER.match(data)) and int(match[1]) == 2**16 - 1
+        return (match := PPM_HEADER.match(data)) is not None and int(match[1]) == 2**16 - 1
     return header.format == "PNG" and data[PNG_DEPTH_AT] == 16
 
 

@@ -9,8 +9,8 @@ from medvqa.errors import MedVQAError
 MISSING_VALUES = ("", "na", "n/a", "n.a.", "nan", "<na>", "null")
 DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-# No Western word has this many accented letters in a row, but Cyrillic or Chinese does when it is read as Western.
-GARBLED = re.compile(r"[^\0-\x7f\xa0]{4}")
+# What other code pages look like when they are read as Western: a run of accents, or a sign in place of a letter.
+GARBLED = re.compile(r"[^\0-\x7f\xa0]{4}|[£¥¯³¹][a-z]{2}")
 
 
 def decode_text(data: bytes, noun: str) -> str:

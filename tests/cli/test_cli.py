@@ -1,6 +1,7 @@
 """`medvqa batch` and the other commands, mostly on a stand-in model that reads a grade from a photo's first pixel."""
 
 import csv
+import io
 import json
 import subprocess
 import sys
@@ -271,6 +272,12 @@ def test_ask_prints_a_sentence_or_json(fake, capsys):
     assert json.loads(capsys.readouterr().out)["text"] == "Grade? here"
 
 
+def test_ask_prints_into_a_windows_pipe(fake, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["ask", "in/2.png", "Within ⅓ DD or 500 µm?"]) == 0
+    assert "or 500 µm?".encode("cp1252") in pipe.buffer.getvalue()
+
+
 @pytest.mark.parametrize(
     ("cause", "argv"),
     [
@@ -312,6 +319,17 @@ def test_the_shipped_model_answers_alike_by_api_ask_and_batch(shipped, model, ca
         assert overlay.format == "PNG"
     assert batch(f"image,question,region\neye.tif,{question},{region}\n") == 0
     assert output("answer", "text") == [("no", expected.text)]
+
+
+def test_a_mask_of_another_shape_is_refused_and_a_square_is_said_to_be_stretched(shipped):
+    Image.fromarray(np.pad(retina(900), ((0, 0), (150, 150), (0, 0)))).save("in/wide.bmp")
+    for name, shape in {"same": (90, 120), "square": (90, 90), "portrait": (120, 90)}.items():
+        Image.fromarray(np.pad(np.ones(np.subtract(shape, 60), bool), 30)).save(f"in/{name}.png")
+    rows = (f"wide.bmp,Are there hard exudates in this region?,{name}.png\n" for name in ("same", "square", "portrait"))
+    assert batch("image,question,region\n" + "".join(rows)) == 1
+    same, square, portrait = output()
+    assert "stretched" not in same["text"] and "stretched" in square["text"]
+    assert portrait["status"] == "error" and "rotated" in portrait["text"]
 
 
 def test_a_batch_exports_what_the_reading_holds(shipped):

@@ -10,7 +10,9 @@ def test_text_as_windows_saves_it(text, encoding):
     assert decode_text(f"{text}\r\n".encode(encoding), "credit") == f"{text}\r\n"
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Иванов", "cp1251"), ("张伟", "gbk"), ("Ελένη", "cp1253")])
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Иванов", "cp1251"), ("张伟", "gbk"), ("Ελένη", "cp1253"), ("Łukasz", "cp1250")]
+)
 def test_another_alphabets_code_page_is_refused_not_garbled(text, encoding):
     assert decode_text(text.encode(), "table") == text
     with pytest.raises(MedVQAError, match="save it as UTF-8"):
