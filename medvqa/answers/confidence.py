@@ -13,9 +13,10 @@ LANDMARK_ERROR_DD = 0.1
 TOLERATED_SHARE = 0.25  # of a count or a size
 TOLERATED_DD = 0.25  # of a distance
 # Standard deviations, as shares of the measurement: graders split, merge and outline lesions differently.
-COUNT_ERROR = 0.3
+COUNT_ERROR = 0.55
 SIZE_ERROR = 0.25
 SCALE_ERROR = 0.06
+QUADRANTS_ERROR = 0.3  # in quadrants, where one without lesions could have a faint one
 
 
 @dataclass(frozen=True)

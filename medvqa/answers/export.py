@@ -26,7 +26,7 @@ def mask_in_photo(margin: np.ndarray, marked: np.ndarray, frame: Frame, photo_si
     levels = np.rint(MID_GREY + signed * (MID_GREY / strongest)).astype(np.uint8)
     step = VIEW_PER_MAP / frame.scale
     to_photo = np.array([[step, 0, frame.left + step / 2 - 0.5], [0, step, frame.top + step / 2 - 0.5]])
-    mask = cv2.warpAffine(levels, to_photo, photo_size, flags=cv2.INTER_LINEAR) > MID_GREY
+    mask = cv2.warpAffine(levels, to_photo, photo_size, flags=cv2.INTER_CUBIC) > MID_GREY
     # Interpolation would part cells that meet only at a corner, which are counted as one lesion.
     links = np.rint((_corner_links(marked) * step + to_photo[:, 2]) * 2**SUBPIXEL_BITS).astype(np.int32)
     cv2.polylines(mask.view(np.uint8), list(links), False, 1, shift=SUBPIXEL_BITS)

@@ -13,6 +13,7 @@ from medvqa.answers.confidence import (
     COUNT_ERROR,
     LANDMARK_ERROR_DD,
     NEAR_MISS_CONFIDENCE,
+    QUADRANTS_ERROR,
     SCALE_ERROR,
     SIZE_ERROR,
     TOLERATED_DD,
@@ -91,8 +92,12 @@ def _against_a_number(rules: Rules, query: Query, sighting: Sighting) -> Verdict
     if not len(sighting):
         value = "none" if holds and query.form in UNDEFINED_WITHOUT_LESIONS else value
         return Verdict.of(measure.support, value, _headed(value, measure.words), measure.confidence, measure.evidence)
-    confidence = _chance_of(relation, measure, limit, 0, step=query.form in WHOLE_NUMBERS)
-    confidence = min(confidence, 1 - rules.calibration(measure.evidence.finding).doubt)
+    step, ceiling = query.form in WHOLE_NUMBERS, 1 - rules.calibration(measure.evidence.finding).doubt
+    if query.form is not Form.DISTANCE:
+        # A total errs by a factor, so its spread is taken between it and the limit. To pass one, it must be real.
+        measure = replace(measure, spread=measure.spread * math.sqrt((limit + step / 2) / measure.number))
+        ceiling = rules.confidence(sighting) if measure.number > limit else ceiling
+    confidence = min(_chance_of(relation, measure, limit, 0, step), ceiling)
     possible = sum(sighting.near_misses.values())
     if query.form is Form.COUNT and HOLDS[relation](measure.number + possible, limit) != holds:
         confidence = min(confidence, NEAR_MISS_CONFIDENCE)
@@ -224,7 +229,7 @@ def _quadrants(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None
     quadrants = quadrants_of(rules, sighting)
     cells = (sighting.area.cells & rules.area(side).cells for side in quadrants)
     chances = [rules.chance_in(sighting.evidence.findings, part) for part in cells]
-    spread = math.sqrt(sum(chance * (1 - chance) for chance in chances) + (COUNT_ERROR * (len(quadrants) < 4)) ** 2)
+    spread = math.sqrt(sum(chance * (1 - chance) for chance in chances) + (QUADRANTS_ERROR * (len(quadrants) < 4)) ** 2)
     words = f"{sighting.name} are outlined in {len(quadrants)} of the 4 quadrants: {listed(quadrants)}."
     return _total(rules, sighting, len(quadrants), spread, 0.5, words)
 
