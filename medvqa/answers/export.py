@@ -14,8 +14,9 @@ from medvqa.findings import VIEW_PER_MAP, cell_of
 from medvqa.retina.view import Frame
 
 # Margins are held between these before they are interpolated, so that no lesion shrinks to nothing or swells.
-EDGE_LOGITS = (0.5, 3.0)
+EDGE_LOGITS = (0.5, 6.0)
 MID_GREY = 127.5
+CORE, REACH = 0.75, 0.15  # of a cell's weight in linear interpolation
 SUBPIXEL_BITS = 4
 
 
@@ -27,6 +28,9 @@ def mask_in_photo(margin: np.ndarray, marked: np.ndarray, frame: Frame, photo_si
     step = VIEW_PER_MAP / frame.scale
     to_photo = np.array([[step, 0, frame.left + step / 2 - 0.5], [0, step, frame.top + step / 2 - 0.5]])
     mask = cv2.warpAffine(levels, to_photo, photo_size, flags=cv2.INTER_CUBIC) > MID_GREY
+    # Cubic edges are the truest, but they ring, which could split a lesion or join two.
+    weights = cv2.warpAffine(marked.astype(np.uint8) * 255, to_photo, photo_size, flags=cv2.INTER_LINEAR)
+    mask = (weights > CORE * 255) | (mask & (weights > REACH * 255))
     # Interpolation would part cells that meet only at a corner, which are counted as one lesion.
     links = np.rint((_corner_links(marked) * step + to_photo[:, 2]) * 2**SUBPIXEL_BITS).astype(np.int32)
     cv2.polylines(mask.view(np.uint8), list(links), False, 1, shift=SUBPIXEL_BITS)
