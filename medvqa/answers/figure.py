@@ -47,12 +47,12 @@ def draw_figure(
     ]
     legend, top = _legend_positions(entries, side)
     pixels = np.pad(retina, ((0, top - side + len(lines) * LINE_HEIGHT + MARGIN), (0, 0), (0, 0)))
-    for layer, (x, y) in zip(entries, legend, strict=True):
-        _draw_swatch(pixels[y : y + LINE_HEIGHT, x : x + SWATCH], layer)
+    for entry, (x, y) in zip(entries, legend, strict=True):
+        _draw_swatch(pixels[y : y + LINE_HEIGHT, x : x + SWATCH], entry)
     picture = Image.fromarray(pixels)
     draw = ImageDraw.Draw(picture)
-    for layer, (x, y) in zip(entries, legend, strict=True):
-        draw.text((x + SWATCH + 4, y + 1), _label(layer), WHITE, _font())
+    for entry, (x, y) in zip(entries, legend, strict=True):
+        draw.text((x + SWATCH + 4, y + 1), _label(entry), WHITE, _font())
     for row, (line, colour) in enumerate(lines):
         draw.text((MARGIN, top + row * LINE_HEIGHT), line, colour, _font())
     if disc_diameter:

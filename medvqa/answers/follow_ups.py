@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any
 
+from medvqa.answers.answer import Answer
 from medvqa.answers.query import (
     DECLINED_FORMS,
     EACH_QUADRANT,
@@ -27,6 +28,7 @@ from medvqa.answers.query import (
     overlap,
 )
 from medvqa.answers.refusals import FORMS_ABOUT_THE_MACULA, FORMS_WITH_A_FINDING, UNITS, places_in
+from medvqa.answers.wording import NAMES
 
 MEASURING_FORMS = (Form.COUNT, Form.AREA, Form.SHARE, Form.DISTANCE)
 
@@ -41,6 +43,15 @@ def uses_chosen_region(query: Query) -> bool:
     places = places_in(query)
     origins = [query.origin, *(place.origin for place in places if isinstance(place, Band))]
     return Place.CHOSEN in places or Origin.CHOSEN in origins
+
+
+def last_asked(answer: Answer) -> Query | None:
+    """What a follow-up builds on. After "What is this?", its subject is whatever that turned out to be."""
+    if not answer.queries:
+        return None
+    query = answer.queries[-1]
+    named = [finding for finding, name in NAMES.items() if name in (answer.value or "").split("; ")[-1]]
+    return replace(query, finding=either(*named)) if query.form is Form.IDENTIFY and named else query
 
 
 def completed(query: Query, earlier: Query | None, has_region: bool) -> Query:
@@ -67,6 +78,8 @@ def _carried_over(query: Query, earlier: Query) -> Query:
             return query
     said: dict[str, Any] = {part.name: getattr(query, part.name) for part in fields(query)}
     said = {name: value for name, value in said.items() if value not in (None, (), Form.UNSTATED, Place.UNSTATED)}
+    if query.form is Form.UNSTATED and earlier.form is Form.IDENTIFY:
+        earlier = replace(earlier, finding=None)  # "and here?" asks afresh
     if query.form is Form.UNSTATED and (earlier.form in FORMS_WITH_A_FINDING or not query.finding):
         # A new finding has none of the old one's qualifiers.
         return replace(replace(earlier, unhonoured=(), size=None) if query.finding else earlier, **said)

@@ -12,7 +12,7 @@ from medvqa.answers.answer import Answer, Summary
 from medvqa.answers.claim import Judge
 from medvqa.answers.confidence import Calibration
 from medvqa.answers.export import lesion_records, mask_in_photo
-from medvqa.answers.follow_ups import completed, is_follow_up, uses_chosen_region
+from medvqa.answers.follow_ups import completed, is_follow_up, last_asked, uses_chosen_region
 from medvqa.answers.measurements import COLUMNS, answered_columns, layout_columns
 from medvqa.answers.places import Layout, area_of
 from medvqa.answers.query import ANY_LESION, LANDMARKS, LESIONS, Finding, Form, Place, Query, either
@@ -71,7 +71,7 @@ class GroundedReading(Reading):
         return lesion_records(self._rules(self._found(), None), self._known(name), self.view.frame)
 
     def measurements(self) -> dict[str, Any]:
-        rules = self.findings and self._rules(self.findings, None)
+        rules = self._rules(self.findings, None) if self.findings else None
         return {
             **dict.fromkeys(COLUMNS),
             "width_px": self.photo_size[0],
@@ -110,14 +110,14 @@ class GroundedReading(Reading):
     def _answer_to(self, asked: Sequence[Query], region: Region | None, after: Answer | None) -> Answer:
         if after and asked and is_follow_up(asked[0]):
             region = region or after.region
-        earlier, queries = after.queries[-1] if after and after.queries else None, []
+        earlier, queries = last_asked(after) if after else None, []
         for query in asked if len(asked) <= MAX_QUESTIONS_AT_ONCE else [Query(Form.SEVERAL)]:
             earlier = self._within_the_model(completed(query, earlier, region is not None))
             queries.append(earlier)
         if region is None and any(uses_chosen_region(query) and not _fault(query) for query in queries):
             raise no_region_chosen()
         region = region if any(map(uses_chosen_region, queries)) else None
-        rules = self.findings and self._rules(self.findings, region)
+        rules = self._rules(self.findings, region) if self.findings else None
         results = [self._verdict(rules, query) for query in queries] or [self._refused(Refusal(UNSURE))]
         verdicts = [verdict for verdict, _ in results]
         verdict = verdicts[0]

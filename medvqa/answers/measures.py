@@ -195,7 +195,7 @@ def _size_error(rules: Rules, sighting: Sighting) -> float:
 
 def _area(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) -> Measure:
     rules.require_scale()
-    area = area_in(unit or Unit.DISC_AREAS, np.count_nonzero(sighting.found), rules.findings.disc_diameter)
+    area = area_in(unit or Unit.DISC_AREAS, int(np.count_nonzero(sighting.found)), rules.findings.disc_diameter)
     words = f"{sighting.name} cover about {quantity_text(Quantity(area, unit))} {sighting.where}"
     words += f", or {number_text(_percent(sighting))}% of the retina there."
     return _total(rules, sighting, area, area * _size_error(rules, sighting), area * TOLERATED_SHARE, words)
@@ -213,7 +213,7 @@ def _share(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) ->
 
 def _largest(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) -> Measure:
     rules.require_scale()
-    spot = max(sighting, key=lambda spot: rules.size_of(*spot, unit))
+    spot = max(sighting, key=lambda spot: rules.size_of(spot[0], spot[1], unit))
     size, alone = rules.size_of(*spot, unit), sighting.only(lambda *other: other == spot)
     area_unit = unit if unit in UNITS[Form.AREA] else Unit.DISC_AREAS
     width_unit = unit if unit in UNITS[Form.DISTANCE] else Unit.DD

@@ -279,8 +279,8 @@ def outside(place: Where) -> Where:
     return opposites.get(place, Outside(place)) if isinstance(place, Place) else Outside(place)
 
 
-def _joined(kind: type, parts: Iterable[Any]) -> Any:
-    flat = dict.fromkeys(inner for part in parts for inner in (part.parts if type(part) is kind else (part,)))
+def _joined(kind: Any, parts: Iterable[Any]) -> Any:
+    flat = dict.fromkeys(inner for part in parts for inner in (part.parts if isinstance(part, kind) else (part,)))
     return kind(tuple(flat)) if len(flat) > 1 else next(iter(flat))
 
 
@@ -291,7 +291,7 @@ ANY_LESION = Either(LESIONS)  # "lesions", "anything", and what a "clear" macula
 RED_LESIONS = Either((Finding.HAEMORRHAGES, Finding.MICROANEURYSMS))
 COMPASS = (Place.SUPERIOR, Place.INFERIOR, Place.NASAL, Place.TEMPORAL)
 EACH_QUADRANT = Each(COMPASS)
-EACH_SUBFIELD = Each(
+EACH_SUBFIELD: Each[Where] = Each(
     (
         Place.FOVEAL_CENTRE,
         *(Overlap((ring, side)) for ring in (Place.INNER_RING, Place.OUTER_RING) for side in COMPASS),

@@ -175,7 +175,8 @@ class Rules:
             return sighting
         limit = _quantity(size)
         self.require_scale()
-        return sighting.only(lambda *spot: HOLDS[size.relation](self.size_of(*spot, limit.unit), limit.number))
+        holds = HOLDS[size.relation]
+        return sighting.only(lambda one, number: holds(self.size_of(one, number, limit.unit), limit.number))
 
     def require_scale(self) -> None:
         if not self.findings.has_scale:

@@ -46,7 +46,9 @@ def test_answers_agree(readings, pick, changes, circle, shift):
     whole = reading.ask("Are there hard exudates in this image?").value
     fovea = reading.ask("Are there hard exudates in the fovea?").value
     if grade is not None:
-        assert (whole, fovea) == {"0": ("no", "no"), "1": ("yes", "no"), "2": ("yes", "yes")}[grade]
+        # Grade 0 is judged on the whole retina, and the fovea's circle alone may be just too poor for a "no".
+        allowed = {"0": [("no", "no"), ("no", None)], "1": [("yes", "no")], "2": [("yes", "yes")]}
+        assert (whole, fovea) in allowed[grade]
     if fovea == "yes":
         assert (grade, reading.ask("Any exudates in the macula?").value) == ("2", "yes")
     assert (reading.ask("How many exudates are there?").value == "0") == (whole == "no")
@@ -60,7 +62,7 @@ def test_answers_agree(readings, pick, changes, circle, shift):
     if answer.value == "yes":
         assert (reading.ask(IN_REGION, outer).value, whole) == ("yes", "yes")
         assert (answer.evidence.found & answer.evidence.area).any()
-    assert any(layer.kind == "lesions" for layer in layers_of(reading, answer)) == (answer.value == "yes") or not whole
+    assert any(layer.kind == "lesions" for layer in layers_of(reading, answer)) == (answer.value == "yes")
 
 
 def test_the_four_quadrants_cover_the_photo(readings):

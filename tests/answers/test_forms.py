@@ -146,6 +146,9 @@ def test_a_follow_up_keeps_the_region_and_what_could_not_be_judged():
     assert EYE.ask("count", after=in_circle).value == "2"
     assert EYE.ask("count", "fovea", after=in_circle).value == "1"
     assert EYE.ask("count of=hard_exudates", after=in_circle).value == "4"
+    identified = EYE.ask("identify", CIRCLE)
+    assert EYE.ask("count", after=identified).value == "2"
+    assert EYE.ask("unstated in=chosen", (*in_photo(0.3, -0.6), 30), after=identified).value == "drusen"
     assert "'large'" in EYE.ask("count", after=EYE.ask("presence of=hard_exudates words=large")).text
     with pytest.raises(MedVQAError, match="earlier answer"):
         EYE.ask("count", after="yes")
