@@ -1,6 +1,7 @@
 """Opening a question network that labelled only whole questions, and stored transformers' parameter names."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,10 @@ FIRST_HEADS = {
     "place": f"{FILLER} whole chosen fovea macula outside_fovea outside_macula near_disc superior inferior nasal "
     "temporal superotemporal superonasal inferotemporal inferonasal upper_half lower_half unknown",
 }
+FIRST_LABELS: dict[str, Any] = {
+    "question_heads": {name: labels.split() for name, labels in FIRST_HEADS.items()},
+    "word_tags": [FILLER],
+}
 LAYER_NAMES = {
     "attention_output": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
@@ -27,19 +32,24 @@ NEVER_LOGIT = -20.0
 
 def with_word_tags(checkpoint: Checkpoint) -> Checkpoint:
     """The same model with a tagger that calls every word a filler, so that its heads decide as they did."""
-    config, old = checkpoint.description["config"], checkpoint.weights["text"]
+    config = checkpoint.description["config"]
     if "word_tags" in config:
         return checkpoint
+    weights = {**checkpoint.weights, "text": first_weights_migrated(checkpoint.weights["text"], config["electra"])}
+    return replace(checkpoint, description={**checkpoint.description, "config": config | FIRST_LABELS}, weights=weights)
+
+
+def first_weights_migrated(old: dict[str, Tensor], electra: dict[str, Any]) -> dict[str, Tensor]:
+    """The weights of a QuestionNetwork with FIRST_LABELS. `electra` holds the sizes."""
     stored = {name.removeprefix("electra."): value for name, value in old.items()}
-    electra = from_transformers(stored, config["electra"]["num_hidden_layers"])
-    weights = {f"electra.{name}": value for name, value in electra.items()}
+    weights = {
+        f"electra.{name}": value for name, value in from_transformers(stored, electra["num_hidden_layers"]).items()
+    }
     weights |= {name: value for name, value in old.items() if name.startswith("heads.")}
     for head, bias in (("tagger", 0.0), ("splitter", NEVER_LOGIT)):
-        weights[f"{head}.weight"] = torch.zeros(1, config["electra"]["hidden_size"])
+        weights[f"{head}.weight"] = torch.zeros(1, electra["hidden_size"])
         weights[f"{head}.bias"] = torch.tensor([bias])
-    labels = {"question_heads": {name: labels.split() for name, labels in FIRST_HEADS.items()}, "word_tags": [FILLER]}
-    description = {**checkpoint.description, "config": {**config, **labels}}
-    return replace(checkpoint, description=description, weights={**checkpoint.weights, "text": weights})
+    return weights
 
 
 def from_transformers(stored: dict[str, Tensor], layers: int) -> dict[str, Tensor]:

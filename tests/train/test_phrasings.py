@@ -114,6 +114,12 @@ def test_held_out_wordings_are_in_the_grammar_and_never_trained_on(samples):
     assert not any(uses_held_out(question.text) for question in islice(training_questions(random.Random(0)), 3000))
 
 
+def test_drawn_and_altered_questions_keep_their_markup_whole():
+    for question in islice(training_questions(random.Random(1)), 6000):
+        tags = re.findall(r"«(\w+) ", question.markup)
+        assert len(tags) == question.markup.count("«") == question.markup.count("»"), question
+
+
 def test_swapping_a_finding_or_place_changes_the_meaning_with_it():
     markup = "count the «hard_exudates hard exudates» in the «macula macula»"
     swapped = Marked(with_place(with_finding(markup, "«drusen drusen»"), "«nasal nasally»"), Form.COUNT)

@@ -1,14 +1,16 @@
 """Scoring how questions are understood, and setting the threshold on validation questions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import StrEnum, auto
 
 import numpy as np
 from scipy.special import expit
 
+from medvqa.answers.follow_ups import completed
 from medvqa.answers.notation import same_meaning
 from medvqa.answers.query import Form, Place, Query
-from medvqa.answers.refusals import refusal_of
+from medvqa.answers.refusals import FORMS_ABOUT_THE_MACULA, refusal_of
 from medvqa.inference.questions import QuestionReader
 from train.grounded.text.written import written
 
@@ -35,11 +37,11 @@ def outcome_of(found: Meaning, *meant: Meaning) -> Outcome:
     return Outcome.RIGHT if is_right else Outcome.ANSWERED_AS_ANOTHER
 
 
-def validation_score(reader: QuestionReader) -> float:
-    """The share of validation questions that get the right answer or refusal, however unsure the network is."""
-    found = [(reader.understand(question.whole.text).queries, question.queries) for question in written("val")]
+def share_understood(reader: QuestionReader, questions: Iterable[tuple[str, Meaning]]) -> float:
+    """The share of questions that get the right answer or refusal, however unsure the network is."""
     wanted = {True: Outcome.RIGHT, False: Outcome.DECLINED}
-    return float(np.mean([outcome_of(queries, meant) is wanted[is_answered(meant)] for queries, meant in found]))
+    outcomes = [(outcome_of(reader.understand(text).queries, meant), meant) for text, meant in questions]
+    return float(np.mean([outcome is wanted[is_answered(meant)] for outcome, meant in outcomes]))
 
 
 def question_threshold(reader: QuestionReader) -> float:
@@ -54,10 +56,11 @@ def question_threshold(reader: QuestionReader) -> float:
 
 
 def _plain(meaning: Meaning) -> list[Query]:
-    """With no region chosen, the whole photo is what an unstated place means. "What is this?" needs one anyway."""
-    return [
-        replace(query, place=None)
-        if query.place is Place.WHOLE or (query.form, query.place) == (Form.IDENTIFY, Place.CHOSEN)
-        else query
-        for query in meaning
-    ]
+    """A later question is filled in from the one before, and a place that goes without saying is left out."""
+    plain: list[Query] = []
+    for query in meaning:
+        query = completed(query, plain[-1], has_region=False) if plain else query
+        implied = [Place.WHOLE, *[Place.CHOSEN] * (query.form is Form.IDENTIFY)]
+        implied += [Place.MACULA] * (query.form in FORMS_ABOUT_THE_MACULA)
+        plain.append(replace(query, place=None) if query.place in implied else query)
+    return plain

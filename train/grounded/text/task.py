@@ -16,7 +16,7 @@ from train.engine.loop import Batch, Task
 from train.grounded.text.held_out import uses_held_out
 from train.grounded.text.markup import Marked
 from train.grounded.text.sampling import training_questions
-from train.grounded.text.scoring import validation_score
+from train.grounded.text.scoring import share_understood
 from train.grounded.text.written import written
 
 ROWS = 10
@@ -83,7 +83,7 @@ class QuestionTask(Task):
         return (form + TAG_LOSS_WEIGHT * (tags + starts)) / (batch["form"] >= 0).sum()
 
     def validate(self) -> float:
-        return validation_score(self.reader)
+        return share_understood(self.reader, [(question.whole.text, question.queries) for question in written("val")])
 
     def _with_strange_word(self, markup: str, rng: random.Random) -> str:
         """Any English word may be a qualifier, anywhere in a question. In a history it changes nothing."""

@@ -60,7 +60,7 @@ def sample_written(rng: random.Random) -> Marked:
     question = rng.choice([whole, whole, rng.choice(parts)])
     if question.form is Form.SEVERAL and rng.random() < SWAP_SHARE:
         first, second = rng.sample(_short_questions(), 2)
-        question = Marked(f"{first.rstrip('?.')} {say('then', '', '', rng)} {second}".replace(" ,", ","), Form.SEVERAL)
+        question = Marked(f"{first.rstrip('?.')} {say('then', '', '', rng)} {second}", Form.SEVERAL)
     markup = question.markup
     if question.form in FORMS_THAT_NEED_A_FINDING and question.is_tagged:
         subject, place = draw_names({"subject": "findings", "place": "named"}, rng)
