@@ -4,6 +4,8 @@ import re
 
 from medvqa.answers.place_words import ORIGINS, defined_words_for, listed, words_for
 from medvqa.answers.query import (
+    EACH_QUADRANT,
+    EACH_SUBFIELD,
     LANDMARKS,
     Comparison,
     Each,
@@ -17,7 +19,11 @@ from medvqa.answers.query import (
     Relation,
     Unit,
     What,
+    Where,
+    each,
+    either,
     leaves,
+    one_by_one,
 )
 from medvqa.answers.units import UNIT_WORDS, quantity_text
 from medvqa.region import Region
@@ -63,6 +69,7 @@ RELATIONS = {
     Relation.EQUAL: "exactly",
 }
 SCHEMES = {Programme.ENGLAND: "English", Programme.SCOTLAND: "Scottish", None: "English and Scottish"}
+SECTIONS: dict[Where | None, str] = {EACH_QUADRANT: "quadrant", EACH_SUBFIELD: "ETDRS subfield"}
 QUESTIONS = {
     Form.PRESENCE: "Are there {name} {where}",
     Form.ABSENCE: "Are {name} absent {where}",
@@ -73,7 +80,7 @@ QUESTIONS = {
     Form.LOCATION: "Where are the {name} {where}",
     Form.DISTANCE: "How far from {origin} are the nearest {name} {where}",
     Form.QUADRANTS: "How many quadrants have {name} {where}",
-    Form.MOST: "Which has the highest count: {name} {where}",
+    Form.MOST: "Are there more {name} {where}",
     Form.IDENTIFY: "Are these {name} {where}",
     Form.GRADE: "What is the DME risk grade",
     Form.EDEMA: "Is there diabetic macular edema",
@@ -105,9 +112,14 @@ MEASURES = {
 def restated(query: Query, chosen: Region | None = None, defined: bool = True) -> str:
     """An answerable query as a plain question. `defined` adds the size of a named place."""
     words = defined_words_for if defined else words_for
+    finding, place = query.finding, query.place or Place.UNSTATED
+    if finding and query.form is Form.ABSENCE:  # to be free of either is to be free of both
+        finding = each(*leaves(finding))
+    if finding and query.form is Form.MOST:  # "more above or below?"
+        finding, place = either(*one_by_one(finding)), either(*one_by_one(place))
     parts = {
-        "name": name_of(query.finding, query.size) if query.finding else "",
-        "where": words(query.place or Place.UNSTATED, chosen),
+        "name": name_of(finding, query.size) if finding else "",
+        "where": words(place, chosen),
         "origin": ORIGINS[query.origin or Origin.FOVEA],
         "scheme": SCHEMES[query.programme],
     }
@@ -154,6 +166,8 @@ def _template(query: Query, chosen: Region | None) -> str:
         return QUESTIONS_ABOUT_LANDMARKS[form]
     if form is Form.PRESENCE and isinstance(query.finding, Each):
         return "Are there both {name} {where}" if len(query.finding.parts) == 2 else "Are there all of {name} {where}"
+    if form is Form.MOST and query.place in SECTIONS:
+        return f"Which {SECTIONS[query.place]} has the most {{name}}"
     if form is Form.IDENTIFY and query.finding is None:
         return "What is there {where}"
     return "Is this photo gradable" if form is Form.GRADABLE and is_whole else QUESTIONS[form]
@@ -163,6 +177,9 @@ def _comparison_template(form: Form, comparison: Comparison, chosen: Region | No
     to, relation = comparison.to, RELATIONS[comparison.relation]
     if not isinstance(to, Quantity):
         other = f"of {name_of(to)}" if comparison.is_to_a_finding else words_for(to, chosen)  # type: ignore[arg-type]
+        if form is Form.COUNT and comparison.relation in (Relation.MORE, Relation.LESS):
+            more = "more" if comparison.relation is Relation.MORE else "fewer"
+            return f"Are there {more} {{name}} {{where}} than {other.removeprefix('of ')}"
         return f"Is {MEASURES[form]} {relation} that {other}"
     if form is Form.COUNT:
         return f"Are there {relation.replace('less', 'fewer')} {quantity_text(to)} {{name}} {{where}}"

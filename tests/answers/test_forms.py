@@ -119,6 +119,20 @@ def test_a_chosen_region_narrows_only_questions_about_lesions(question, value):
     assert EYE.ask(question, CIRCLE).value == value
 
 
+@pytest.mark.parametrize(
+    ("question", "understood"),
+    [
+        ("most of=drusen", "Which quadrant has the most drusen?"),
+        ("most of=drusen in=upper_half+lower_half", "Are there more drusen above the fovea or below the fovea?"),
+        ("count of=drusen is<of:haemorrhages", "Are there fewer drusen in this photo than haemorrhages?"),
+        ("absence of=drusen|haemorrhages in=nasal", "Are drusen and haemorrhages absent in the nasal quadrant?"),
+        ("count of=drusen in=disc<2mm", "How many drusen are there within 2 mm of the optic disc's margin?"),
+    ],
+)
+def test_the_question_is_restated(question, understood):
+    assert EYE.ask(question).understood == understood
+
+
 def test_a_left_eye_swaps_nasal_but_not_the_clock():
     left = scene(hard_exudates=[(-0.8, 0)], disc=(148.0, 448.0))
     places = ("nasal", "temporal", "clock9", "clock3")
