@@ -1,6 +1,7 @@
 """The product beside the paper's architecture, on the same files: `python -m benchmarks.speed --data DIR`."""
 
 import argparse
+import itertools
 import os
 import shutil
 import statistics
@@ -26,6 +27,7 @@ from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.files.photo import open_photo
 from medvqa.inference.device import answering_dtype
 from medvqa.inference.model import Model
+from medvqa.inference.startup import keep_freed_memory
 from medvqa.overlay import draw_overlay
 from train.data.items import read_items
 from train.evaluation.evaluate import markdown_table
@@ -34,6 +36,14 @@ PHOTOS = 9
 BASELINE_SAMPLE = 25  # the baseline answers every 25th question of the table, and its time is scaled up
 WIDTHS = {"1 MP": 1230, "12 MP": 4288, "50 MP": 8660}
 Row = tuple[str, ...]
+TIME_NEXT_CLICK = """(changing) => void (window.timed = new Promise((resolve) => {
+  addEventListener("pointerup", ({ timeStamp }) => {
+    new MutationObserver((_, observer) => {
+      observer.disconnect();
+      requestAnimationFrame(() => resolve((performance.now() - timeStamp) / 1000));
+    }).observe(document.querySelector(changing), { childList: true, characterData: true, subtree: true });
+  }, { once: true, capture: true });
+}))"""
 
 
 def median_seconds(job: Callable[[Any], object], inputs: Iterable[Any] = range(5)) -> float:
@@ -86,32 +96,45 @@ def on_the_command_line(baseline: Baseline, table: Path, photo: Path, device: st
     yield "Its peak memory", f"{cold.peak_mb / 1000:.2f} GB", "", ""
 
 
-def in_the_browser(url: str, photos: list[Path]) -> Iterator[Row]:
+def in_the_browser(device: str, photos: list[Path]) -> Iterator[Row]:
     chromium = os.environ.get("MEDVQA_CHROMIUM") or shutil.which("chromium")
     if not chromium:
         yield "In the browser", "not measured: no Chromium", "", ""
         return
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1366, "height": 768})
-        page.goto(url)
+        started = time.perf_counter()
+        with serving(device) as server:
+            yield compared("`python app.py` to its first reply", server.seconds)
+            page.goto(server.url)
+            page.wait_for_function("sessionStorage.length && document.querySelector('#ask_viewer .viewer')?.viewer")
+            yield compared("`python app.py` to a page that takes photos", time.perf_counter() - started)
+            page.wait_for_function("!document.querySelector('#about').textContent.startsWith('Loading')")
+            yield compared("`python app.py` to a loaded model", time.perf_counter() - started)
 
-        def settle() -> None:
-            page.evaluate(
-                """async () => { do await new Promise(requestAnimationFrame); while (ask.ariaBusy === "true") }"""
-            )
+            def upload(photo: Path) -> None:
+                page.set_input_files("#photo_files", photo)
+                shown = "ask_name.textContent.includes(name) && ask_grade.querySelector('.grade')"
+                page.wait_for_function(f"name => {shown}", arg=photo.name)
 
-        def upload(photo: Path) -> None:
-            page.set_input_files("#photo_file", photo)
-            settle()
+            def click_to_change(selector: str, changing: str, offset: int = 0) -> float:
+                """From the release of the mouse to the frame after the change, timed inside the page."""
+                page.evaluate(TIME_NEXT_CLICK, changing)
+                page.click(selector, position={"x": 20 + offset, "y": 15 + offset})
+                return page.evaluate("window.timed")
 
-        def follow_up(number: int) -> None:
-            page.mouse.click(560 + 10 * number, 380)
-            page.fill("#question", f"Any exudates in region {number}?")
-            page.press("#question", "Enter")
-            settle()
+            def question(number: int) -> float:
+                page.fill("#question input", f"Any exudates in region {number}?")
+                return click_to_change("#question button", "#ask_history")
 
-        yield compared("In the browser: upload to grade and overlay", median_seconds(upload, photos))
-        yield compared("In the browser: click a circle, ask, see the answer", median_seconds(follow_up, range(11)))
+            yield compared("In the browser: upload to grade and overlay", median_seconds(upload, photos))
+            clicks: dict[str, Callable[[int], float]] = {
+                "a click places a circle": lambda n: click_to_change("#ask_viewer .photo", ".overlay", 200 + 20 * n),
+                "a click on Ask shows the answer": question,
+                "a click on Previous shows that photo": lambda _: click_to_change("#ask_bar button", "#ask_name"),
+            }
+            for name, click in clicks.items():
+                yield compared(f"In the browser: {name}", statistics.median(map(click, range(len(photos) - 1))))
 
 
 def by_size(model: Model, url: str, source: Path, width: int, scratch: Path) -> dict[str, float]:
@@ -123,20 +146,24 @@ def by_size(model: Model, url: str, source: Path, width: int, scratch: Path) -> 
     dicom.set_pixel_data(np.asarray(picture), "RGB", 8)
     dicom.save_as(scratch / "photo.dcm", enforce_file_format=True)
     reading, visitor = model.read(jpeg), Visitor(url)
+    keys: list[str] = []
+    numbers = itertools.count()  # the page ignores a question that repeats the last one
     jobs: dict[str, Callable[[], object]] = {
         "Decode JPEG": partial(open_photo, jpeg),
         "Decode TIFF (LZW)": partial(open_photo, scratch / "photo.tif"),
         "Decode DICOM": partial(open_photo, scratch / "photo.dcm"),
         "First answer, Python": lambda: model.read(jpeg).ask(GRADE_QUESTION),
         "`--overlay` picture": lambda: draw_overlay(reading, reading.ask(GRADE_QUESTION)),
-        "Page: open the photo": partial(visitor.send, "open", jpeg),
-        "Page: full-resolution zoom": partial(visitor.send, "detail", jpeg),
-        "Page: a brush stroke": partial(
-            visitor.do, "brush", points=[(300 + n, 400 + n % 9) for n in range(200)], radius=30
-        ),
-        "Page: a question about it": partial(visitor.do, "ask", text=QUESTIONS[0]),
-        "Page: a correction": partial(visitor.do, "correct", text="add lesion", points=[(450, 450)]),
-        "Page: the report": partial(visitor.do, "report"),
+        "A description": lambda: reading.ask("Describe this photo"),
+        "A mask at the photo's size": lambda: reading.mask("hard exudates"),
+        "Measurements": reading.measurements,
+        "Page: open the photo": lambda: keys.append(visitor.open(jpeg)),
+        "Page: full-resolution zoom": lambda: visitor.send("detail", keys[-1], jpeg),
+        "Page: a brush stroke": partial(visitor.pick, "brush", *((300 + n, 400 + n % 9) for n in range(200))),
+        "Page: a question about it": lambda: visitor.ask(f"Any exudates in region {next(numbers)}?"),
+        "Page: a description": lambda: visitor.ask(f"Describe this photo{'.' * next(numbers)}"),
+        "Page: a correction": partial(visitor.pick, "add lesion", (450, 450)),
+        "Page: the report": partial(visitor.save, "report"),
     }
     return {name: median_seconds(lambda one: one(), [job] * 3) for name, job in jobs.items()}
 
@@ -147,6 +174,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     photos = sorted(args.data.glob("idrid/A*/1*/b*/*.jpg"))[:PHOTOS]
+    keep_freed_memory()
     model = medvqa.load(device=args.device)
     baseline = Baseline().to(model.device).eval()
     print(
@@ -157,8 +185,8 @@ def main() -> None:
         rows += on_the_command_line(
             baseline, args.data / "benchmark/idrid-test.csv", photos[0], args.device, Path(folder)
         )
+        rows += in_the_browser(args.device, photos)
         with serving(args.device) as server:
-            rows += [compared("`python app.py` to a usable page", server.seconds), *in_the_browser(server.url, photos)]
             sizes = [by_size(model, server.url, photos[0], width, Path(folder)) for width in WIDTHS.values()]
     print(markdown_table(("12 MP JPEG", "medvqa", "Baseline", "Faster by"), rows))
     print(

@@ -17,6 +17,8 @@ from medvqa.ui.settings import Settings
 if TYPE_CHECKING:
     from medvqa.ui.demo import Demo
 
+LOADING_SWITCH_SECONDS = 0.0002  # or each step of each request would wait 5 ms for the thread that imports torch
+
 
 def build_demo(args: argparse.Namespace) -> Demo:
     """The page for the options of `medvqa serve`. It loads no model."""
@@ -36,8 +38,11 @@ def serve(demo: Demo) -> None:
     if url is None:  # `gradio app.py` is running the file again, and swaps the new page in by itself
         return
     print(f"medvqa is at {url} (Ctrl+C stops it)", flush=True)
+    usual_switch = sys.getswitchinterval()
+    sys.setswitchinterval(LOADING_SWITCH_SECONDS)
     with gc_paused():
         model = demo.shared.models.main
+    sys.setswitchinterval(usual_switch)
     print(model.device_summary, flush=True)
     if not any(visit.worklist.rows for visit in demo.shared.visits.all()):
         model.read(EXAMPLES[0].source)  # the first reading is the slowest, so no visitor gets it

@@ -172,7 +172,7 @@ class AskTab:
         browser = self.page.browser.component
         gr.on([self.tool.change, self.size.change], None, [self.tool, self.size], js=SET_POINTER)
         self._acts("pick", self.viewer.pick, self._pick, [self.tool, self.size, self.kind])
-        self._acts("resize", self.size.release, self._resize, [self.tool, self.size])
+        self._acts("resize", self.size.input, self._resize, [self.tool, self.size], trigger_mode="always_last")
         self._acts("region", self.region_name.input, self._name_region, [self.region_name])
         self._acts("clear_region", self.clear_region.click, lambda photo, _: photo.choose(""))
         self._acts("mask", browser.mask, lambda photo, event: photo.choose_mask(self.page.uploads.take(event.upload)))
@@ -185,7 +185,12 @@ class AskTab:
         self._acts("report_json", self.json.click, lambda photo, _: self._save(photo, "json"))
 
     def _acts(
-        self, name: str, triggers: Any, change: Callable[..., Updates | None], inputs: Sequence[Any] = ()
+        self,
+        name: str,
+        triggers: Any,
+        change: Callable[..., Updates | None],
+        inputs: Sequence[Any] = (),
+        **options: Any,
     ) -> None:
         """Call `change(consultation, event, *inputs)` on the photo that the user sees, then draw it again."""
 
@@ -200,7 +205,7 @@ class AskTab:
                 row.regrade()
             return self.drawn(visit, screen) | (further or {})
 
-        self.page.on(triggers, act, [self.screen, *inputs], self.outputs, name=name)
+        self.page.on(triggers, act, [self.screen, *inputs], self.outputs, name=name, **options)
 
     def _pick(self, photo: Consultation, event: gr.EventData, tool: str, size: float, kind: str) -> None:
         pick = Pick.of(event)

@@ -59,8 +59,8 @@ class Browser:
             with visit.lock:
                 for row in visit.worklist.rows:
                     row.problem = RELOADED if row.waiting else row.problem
-        seconds_left = page.visits.seconds_left(visit)
-        return {"token": visit.token, "gone": gone, "seconds_left": seconds_left, "about": self.about()}
+        status = {"has_work": visit.has_work, "seconds_left": page.visits.seconds_left(visit), "about": self.about()}
+        return {"token": visit.token, "gone": gone, **status}
 
     def leave(self, token: str) -> None:
         if visit := self.page.visits.find(token):

@@ -74,7 +74,10 @@ class Demo(gr.Blocks):
             page.on([tab.select for tab in page.tabs.children if isinstance(tab, gr.Tab)], lambda visit: None)
             Intake(page)
             endpoint.build(page)
-        self.queue(max_size=MAX_WAITING_PHOTOS)
+
+    def queue(self, **options: Any) -> Any:  # type: ignore[override]
+        """As Gradio's, which calls it for every Blocks, but bounded."""
+        return super().queue(**{"max_size": MAX_WAITING_PHOTOS} | options)
 
     def launch(self, **options: Any) -> Any:  # type: ignore[override]
         """As Gradio's, at the settings' address. Nothing in the environment can turn sharing on."""

@@ -38,6 +38,10 @@ class Visit:
             self._states[kind] = kind()
         return self._states[kind]
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.worklist.rows or self._states)
+
     def touch(self) -> None:
         self.last_active, self.closed_at = time.monotonic(), None
 
@@ -60,7 +64,7 @@ class Visits:
     def begin(self) -> Visit:
         with self._lock:
             if len(self._visits) >= self._settings.max_visits:
-                idlest = min(self.all(), key=lambda visit: (bool(visit.worklist.rows), visit.last_active))
+                idlest = min(self.all(), key=lambda visit: (visit.has_work, visit.last_active))
                 self._end(idlest, CROWDED_OUT)
             visit = Visit(self._run + secrets.token_hex(20))
             self._visits[visit.token] = visit

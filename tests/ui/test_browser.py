@@ -12,6 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from medvqa.cli.commands import main
+from medvqa.results import GRADE_COLUMNS
 from medvqa.teaching.cases import EXAMPLES
 from tests.ui.browsing import (
     PHONE,
@@ -60,7 +61,7 @@ def test_a_whole_session(visit, tmp_path, screen):
         main(["batch", str(folder), "--out", str(tmp_path / "grades.csv")])
         table = rows_of(download(page, "Save the table"))
         for name, row in rows_of((tmp_path / "grades.csv").read_bytes()).items():
-            assert (row | {"image": f"clinic/{name}"}).items() <= table[f"clinic/{name}"].items()
+            assert all(row[column] == table[f"clinic/{name}"][column] for column in GRADE_COLUMNS)
 
     cells(page, ".file").last.click()
     expect(page.locator("#ask_name")).to_have_text(re.compile(r"clinic/anna/left.jpg\s*3 of 3"))

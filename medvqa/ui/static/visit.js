@@ -12,6 +12,7 @@ const asJson = (body) => ({ method: "POST", headers: { "Content-Type": "applicat
 let token = stored((storage) => storage.getItem(TOKEN_KEY)) ?? "";
 let active = false; // whether the user has done anything since the last pulse
 let hasActed = false;
+let hadWork = true; // at the last pulse; one who had none needs no warning
 let ended = false; // whether the visit has gone, and waits for the user to come back
 let renewal = null;
 let lastEvent = Promise.resolve();
@@ -93,10 +94,11 @@ async function pulse(loaded, isActive) {
   const [reply] = (await (await persist(() => fetchWhole(`${API}run/pulse`, body))).json()).data;
   if (reply.about) document.querySelector("#about")?.replaceChildren(reply.about);
   if (reply.token) {
+    if (!reply.gone) hadWork = reply.has_work;
     const left = Math.max(1, Math.round(reply.seconds_left / 60));
     const when = reply.seconds_left < 60 ? "in under a minute" : `in ${left} minute${left > 1 ? "s" : ""}`;
     const warning = `The page is idle, and the server will delete your photos and work ${when}.`;
-    notify("idle", reply.seconds_left < props.warning_seconds && warning, "Keep working");
+    notify("idle", reply.has_work && reply.seconds_left < props.warning_seconds && warning, "Keep working");
   }
   return reply;
 }
@@ -108,7 +110,7 @@ function renew(loaded = false) {
     token = reply.token;
     ended = false;
     stored((storage) => storage.setItem(TOKEN_KEY, token));
-    if (reply.gone) notify("news", `${reply.gone} ${await restoreFiles()}`, "Dismiss");
+    if (reply.gone && (hadWork || entries.size)) notify("news", `${reply.gone} ${await restoreFiles()}`, "Dismiss");
     if (reply.gone || loaded) trigger("opened");
   })().finally(() => (renewal = null));
   return renewal;
@@ -123,7 +125,7 @@ async function keepWatch() {
     reply = await pulse(false, false).catch(() => reply);
     if (reply.gone && asked === token) {
       ended = true; // to restore it unasked would undo the deletion
-      notify("idle", `${reply.gone} This tab can restore what it still holds.`, "Restore");
+      if (hadWork || entries.size) notify("idle", `${reply.gone} This tab can restore what it still holds.`, "Restore");
     }
   }
 }
