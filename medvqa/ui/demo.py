@@ -20,7 +20,7 @@ from medvqa.files.limits import MAX_FILE_BYTES
 from medvqa.teaching.cases import EXAMPLES, load_cases
 from medvqa.teaching.quiz import Case
 from medvqa.teaching.simulated_cases import SIMULATED_CASES
-from medvqa.ui import ask, endpoint, quiz, sandbox, table
+from medvqa.ui import ask, endpoint, how, quiz, sandbox, table
 from medvqa.ui.browser import Browser
 from medvqa.ui.gate import Gate
 from medvqa.ui.intake import Intake
@@ -39,6 +39,7 @@ TABS: tuple[Callable[[Page], None], ...] = (
     table.build,
     quiz.build,
     sandbox.build,
+    how.build,
 )
 MAX_WAITING_PHOTOS = 64
 MAX_SESSIONS = 200  # Gradio's, each with a copy of what it last sent; nothing here needs them

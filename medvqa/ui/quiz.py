@@ -41,7 +41,7 @@ class QuizTab:
         self._picture = lru_cache(REMEMBERED_CASES)(_picture_of)
         self._reviews = lru_cache(REMEMBERED_CASES)(lambda case: Review.of(case, page.models.main))
         self._reading = threading.Lock()
-        with gr.Tab("Quiz", id="quiz", elem_id="quiz", render_children=True) as self.tab:
+        with gr.Tab("Quiz", id="quiz", elem_id="quiz") as self.tab:
             # The title of the case that the student sees. It goes with each action, so that none lands on another.
             self.screen = gr.Textbox(visible=False)
             with gr.Row(elem_classes="lesson"):

@@ -26,7 +26,7 @@ class Sandbox:
 
 
 def build(page: Page) -> None:
-    with gr.Tab("Sandbox", id="sandbox", elem_id="sandbox", render_children=True) as tab, gr.Row(elem_classes="lesson"):
+    with gr.Tab("Sandbox", id="sandbox", elem_id="sandbox") as tab, gr.Row(elem_classes="lesson"):
         with gr.Column():
             viewer = retina_viewer("sandbox_viewer", "Reading the healthy photo…")
         with gr.Column():

@@ -243,3 +243,33 @@ def test_the_sandbox_shows_the_rule_beside_the_model(visit, lesson):
     click_retina(page, "sandbox_viewer", 510, 470)
     expect(page.locator("#sandbox .rule")).to_contain_text("Drusen and haemorrhages don't count")
     expect_grade("0")
+
+
+def test_how_it_works_follows_the_open_photo_and_question_on_a_phone(visit, lesson, model):
+    page = go_to(visit(lesson.url, **PHONE), "How it works")
+    steps = page.locator("#how_steps")
+    expect(steps).to_contain_text("This is a simulated example")
+    before = {name: steps.locator(f"[data-step={name}]").get_attribute("src") for name in ("normalised", "lesions")}
+
+    go_to(page, "Ask").locator("#examples button", has_text="Healthy").click()
+    expect(page.locator("#ask_viewer .photo")).to_be_visible()
+    question = "Are there haemorrhages in the macula?"
+    page.locator("#question input").fill(question)
+    page.locator("#question input").press("Enter")
+    expect(page.locator("#ask_history")).to_contain_text(question)
+    go_to(page, "How it works")
+    expect(steps.locator(".question")).to_contain_text(question)
+    for name, source in before.items():
+        assert steps.locator(f"[data-step={name}]").get_attribute("src") != source
+    assert steps.locator("img").evaluate_all("all => all.every(picture => picture.naturalWidth > 0)")
+    expect(steps.locator("[data-kind=finding] b")).to_have_text("haemorrhages")
+    expect(steps.locator("[data-kind=place] b").last).to_have_text("macula")
+    expect(steps.locator(".answer")).to_contain_text(model.read(EXAMPLES[0].path).ask(question).text)
+
+    figures = page.locator("#how_figures")
+    figures.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
+    text = figures.inner_text()
+    assert all(row["result"] in text for row in model.description["results"])
+    assert all(one["name"] in text for soup in model.description["soups"].values() for one in soup["ingredients"])
+    assert "IDRiD is a public set" in text
+    expect_no_sideways_scroll(page)
