@@ -9,7 +9,7 @@ DATA_SETS = {
     "The model learned from other eyes of the same set, so these are its most favourable figures.",
     "HEI-MED": "HEI-MED is a public set from another camera and population, in the USA. "
     "None of the model's weights or thresholds came from it.",
-    "PALM|HRF|CHASE": "PALM, HRF and CHASE_DB1 hold eyes without diabetes, from three more cameras.",
+    "PALM|HRF|CHASE": "PALM, HRF and CHASE_DB1 hold eyes without retinopathy, from three more cameras.",
     "clinic|ODIR|JSIEC": "These are everyday photos from other clinics, many of them poor or with other diseases. "
     "Their labels are inferred from each eye's diagnosis, so some are wrong.",
     "X-ray|Pictures": "These pictures are no retinas, so the right answer is to decline.",

@@ -39,6 +39,7 @@ class Quiz:
     position: int = 0  # in `order`; one past its end at the summary
     marks: list[Point] = field(default_factory=list)  # on the current case, in view pixels
     attempts: dict[Case, Attempt] = field(default_factory=dict)
+    problem: str = ""  # why the current case couldn't be read, which lets the student skip it
 
     @property
     def current(self) -> Case | None:
@@ -70,10 +71,10 @@ class Quiz:
         """Record the first answer to the current case. Returns whether this was it."""
         if case != self.current or case in self.attempts:
             return False
-        self.attempts[case] = Attempt(case, guess, tuple(self.marks), model_grade)
+        self.attempts[case], self.problem = Attempt(case, guess, tuple(self.marks), model_grade), ""
         return True
 
     def move_on(self, case: Case) -> None:
-        """Leave `case` for the next one, if it is the current one and is answered."""
-        if case == self.current and case in self.attempts:
-            self.position, self.marks = self.position + 1, []
+        """Leave `case` for the next one, if it is the current one, and is answered or has a problem."""
+        if case == self.current and (case in self.attempts or self.problem):
+            self.position, self.marks, self.problem = self.position + 1, [], ""

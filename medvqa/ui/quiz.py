@@ -1,8 +1,9 @@
 """The Quiz tab: a student marks and grades a case, and then sees the reference and the model's answer."""
 
 import threading
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import gradio as gr
 
@@ -26,6 +27,7 @@ from medvqa.ui.visits import Visit
 REMEMBERED_CASES = 130  # all of IDRiD's, at about 0.5 MB each
 REMOVE_WITHIN_PX = 14  # of the view when it is not zoomed: a click this near a mark removes it
 SHOW_PHOTO = "() => document.getElementById('quiz_photo').scrollIntoView({ block: 'nearest' })"
+Result = TypeVar("Result")
 
 
 def build(page: Page) -> None:
@@ -49,7 +51,7 @@ class QuizTab:
                     self.viewer = retina_viewer("quiz_viewer", "Opening the first case…")
                 with gr.Column(elem_id="quiz_side"):
                     self._lay_out_side()
-                    TeacherPanel(page, classroom, self.tab)
+                    TeacherPanel(page, classroom)
         self.outputs = [self.screen, self.photo, self.viewer, self.progress, self.question, self.choice, self.result]
         self.outputs += [self.next, self.more, self.summary]
         self._wire()
@@ -104,7 +106,8 @@ class QuizTab:
         if case and case not in quiz.attempts:
             if choice is None:
                 raise MedVQAError("Choose a grade first.")
-            self.classroom.answer(quiz, case, Grade(choice), grade_given(self._review(case).answer))
+            if review := _unless_unreadable(self._review, case, quiz):
+                self.classroom.answer(quiz, case, Grade(choice), grade_given(review.answer))
         return self._drawn(quiz, screen)
 
     def _next(self, visit: Visit, screen: str) -> Updates:
@@ -124,28 +127,38 @@ class QuizTab:
     def _drawn(self, quiz: Quiz, screen: str) -> Updates:
         case = quiz.current
         attempt = quiz.attempts.get(case) if case else None
-        review = self._review(attempt.case) if attempt else None
+        review = _unless_unreadable(self._review, attempt.case, quiz) if attempt else None
+        picture = _unless_unreadable(self._picture, case, quiz) if case else None
         more = 0 if case else len(self.classroom.next_round(quiz))
-        is_last = quiz.position == len(quiz.order) - 1
+        onward = "See the summary" if quiz.position == len(quiz.order) - 1 else "Next case"
         updates = {
             self.screen: case.title if case else "",
             self.photo: gr.update(visible=bool(case)),
             self.viewer: emptied(""),
             self.progress: render("quiz_progress.html", quiz=quiz, only_simulated=self.classroom.only_simulated),
-            self.question: gr.update(visible=bool(case and not attempt)),
-            self.result: render("quiz_result.html", attempt=attempt, review=review),
-            self.next: gr.update(value="See the summary" if is_last else "Next case", visible=bool(attempt)),
+            self.question: gr.update(visible=bool(picture and not attempt)),
+            self.result: render("quiz_result.html", attempt=attempt, review=review, problem=quiz.problem),
+            self.next: gr.update(value=onward if attempt else "Skip this case", visible=bool(attempt or quiz.problem)),
             self.summary: "" if case else render("quiz_summary.html", quiz=quiz, cases=self.page.cases),
             self.more: gr.update(value=f"{more} more case{'s' * (more != 1)}", visible=bool(more)),
         }
-        if case:
+        if case and picture:
             is_new = screen != case.title
             layers = [*(review.layers if review else []), *mark_layers(quiz.marks)]
             tags = ["Simulated"] if case.simulated else []
-            updates[self.viewer] = shown(layers, self._picture(case) if is_new else None, tags, case.credit)
+            updates[self.viewer] = shown(layers, picture if is_new else None, tags, case.credit)
             if is_new:
                 updates[self.choice] = None
         return updates
+
+
+def _unless_unreadable(read: Callable[[Case], Result], case: Case, quiz: Quiz) -> Result | None:
+    """A file that was sound at the start may have gone since, and that must not trap the student."""
+    try:
+        return read(case)
+    except MedVQAError as error:
+        quiz.problem = str(error)
+        return None
 
 
 def _picture_of(case: Case) -> bytes:

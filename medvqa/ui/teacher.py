@@ -33,7 +33,7 @@ def opens_cases(page: Page, table: gr.HTML) -> None:
 class TeacherPanel:
     """It also tells the page which cases Ask must hold back from a visitor."""
 
-    def __init__(self, page: Page, classroom: Classroom, tab: gr.Tab) -> None:
+    def __init__(self, page: Page, classroom: Classroom) -> None:
         self.page, self.classroom = page, classroom
         page.withheld = self._withheld
         if classroom.teacher_code:
@@ -54,8 +54,7 @@ class TeacherPanel:
                 refresh = gr.Button("Refresh the counts", size="md")
                 self.table = clickable("teacher_cases")
         outputs = [self.code, self.unlocked, self.table]
-        triggers = [panel.expand, tab.select, page.opened, self.grade.input, refresh.click]
-        page.on(triggers, self._drawn, [self.grade], outputs, name="teacher")
+        page.on([panel.expand, self.grade.input, refresh.click], self._drawn, [self.grade], outputs, name="teacher")
         page.on(self.code.submit, self._unlock, [self.code, self.grade], outputs, name="teacher_unlock")
         opens_cases(page, self.table)
 
@@ -77,7 +76,7 @@ class TeacherPanel:
     def _drawn(self, visit: Visit, grade: str) -> Updates:
         allowed, classroom = self._is_teacher(visit), self.classroom
         # The quiz's own cases come first, in its order.
-        cases = dict.fromkeys((*classroom.quiz_cases, *classroom.cases)) if allowed and visit.tab == "quiz" else ()
+        cases = dict.fromkeys((*classroom.quiz_cases, *classroom.cases)) if allowed else ()
         rows = [(case, classroom.counts(case)) for case in cases if grade in (ALL, case.reference)]
         return {
             self.code: gr.update(value="", visible=not allowed),

@@ -1,6 +1,7 @@
 """The Quiz, Sandbox and How it works tabs in a browser. The model may get a simulated case wrong."""
 
 import re
+import shutil
 
 import pytest
 from PIL import Image
@@ -11,9 +12,9 @@ from medvqa.retina.view import VIEW_PX
 from medvqa.teaching.cases import EXAMPLES, load_cases
 from medvqa.teaching.grades import grade_given
 from medvqa.teaching.simulated_cases import SIMULATED_CASES
+from tests.ui.browsing import PHONE, ask, press
 from tests.ui.conftest import serving
 
-PHONE = {"width": 390, "height": 800, "has_touch": True, "is_mobile": True}
 UNGRADABLE = "Can't be graded"
 
 
@@ -27,10 +28,6 @@ def lesson(model):
 def go_to(page, tab):
     page.get_by_role("tab", name=tab).click()
     return page
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def at_case(page, title):
@@ -203,11 +200,14 @@ def test_a_teacher_holds_cases_back_and_sees_the_counts(visit, model, capsys):
         expect(teacher.locator("#ask_name")).to_contain_text("Case 1")
 
 
-def test_a_teachers_cases_with_a_blank_mask_and_no_grade(visit, model, tmp_path):
+def test_a_teachers_cases_with_a_blank_mask_no_grade_and_a_file_that_goes(visit, model, tmp_path):
 
     Image.new("L", (200, 200)).save(tmp_path / "blank.png")
-    (tmp_path / "cases.csv").write_text(f"image,grade,mask\n{EXAMPLES[0].path},0,blank.png\n{EXAMPLES[2].path},,\n")
-    with serving(model, cases=load_cases(tmp_path), quiz="1-2") as server:
+    shutil.copy(EXAMPLES[1].path, gone := tmp_path / "gone.jpg")
+    rows = ("image,grade,mask", f"{EXAMPLES[0].path},0,blank.png", f"{EXAMPLES[2].path},,", "gone.jpg,1,")
+    (tmp_path / "cases.csv").write_text("\n".join(rows))
+    with serving(model, cases=load_cases(tmp_path), quiz="1-3") as server:
+        gone.unlink()
         page = go_to(visit(server.url), "Quiz")
         at_case(page, "Case 1")
         expect(page.locator("#quiz_progress")).not_to_contain_text("simulated")
@@ -217,6 +217,10 @@ def test_a_teachers_cases_with_a_blank_mask_and_no_grade(visit, model, tmp_path)
         press(page, "Next case")
         at_case(page, "Case 2")
         expect(answer(page, "Grade 1")).to_contain_text("only the model's opinion")
+        press(page, "Next case")
+        expect(page.locator("#quiz_result")).to_contain_text("This case can't be read")
+        press(page, "Skip this case")
+        expect(page.locator("#quiz_summary tbody tr")).to_have_count(2)
         expect(page.locator("#quiz_progress")).to_contain_text("Your score: 1 of 1")
 
 
@@ -254,16 +258,15 @@ def test_how_it_works_follows_the_open_photo_and_question_on_a_phone(visit, less
     go_to(page, "Ask").locator("#examples button", has_text="Healthy").click()
     expect(page.locator("#ask_viewer .photo")).to_be_visible()
     question = "Are there haemorrhages in the macula?"
-    page.locator("#question input").fill(question)
-    page.locator("#question input").press("Enter")
-    expect(page.locator("#ask_history")).to_contain_text(question)
+    ask(page, question)
     go_to(page, "How it works")
     expect(steps.locator(".question")).to_contain_text(question)
     for name, source in before.items():
         assert steps.locator(f"[data-step={name}]").get_attribute("src") != source
     assert steps.locator("img").evaluate_all("all => all.every(picture => picture.naturalWidth > 0)")
-    expect(steps.locator("[data-kind=finding] b")).to_have_text("haemorrhages")
-    expect(steps.locator("[data-kind=place] b").last).to_have_text("macula")
+    tagged = [word for word in model.questions.tagged(question) if word.kind != "filler"]
+    shown_tags = steps.locator(".words li:not([data-kind=filler])")
+    expect(shown_tags).to_have_text([re.compile(rf"{word.text}\s*{word.kind}: ") for word in tagged])
     expect(steps.locator(".answer")).to_contain_text(model.read(EXAMPLES[0].path).ask(question).text)
 
     figures = page.locator("#how_figures")
