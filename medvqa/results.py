@@ -12,8 +12,6 @@ from medvqa.errors import MedVQAError
 if TYPE_CHECKING:
     from medvqa.answers.answer import Answer
 
-REFERABLE_QUESTION = "Is there referable diabetic retinopathy?"
-
 
 @dataclass(frozen=True)
 class Result:

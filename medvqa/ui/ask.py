@@ -165,7 +165,7 @@ class AskTab:
                 return self.drawn(visit)
 
             page.on(button.click, move, [self.screen], self.outputs, name=button.value.lower())
-        page.on(self.label.input, _set_label, [self.screen, self.label], [browser], name="label")
+        page.on(browser.labelled, _set_label, [self.screen], [browser], name="label")
 
     def _wire_photo(self) -> None:
         """What is done to the photo that is shown."""
@@ -326,7 +326,7 @@ def _row_on(screen: str, visit: Visit) -> Row | None:
     return row if row and (screen or "").startswith(f"{row.key} ") else None
 
 
-def _set_label(visit: Visit, screen: str, label: str) -> Any:
+def _set_label(visit: Visit, screen: str, event: gr.EventData) -> Any:
     if row := visit.worklist.find((screen or "").partition(" ")[0]):
-        row.notes.label = " ".join(label.split())[:MAX_LABEL_CHARACTERS]
+        row.notes.label = " ".join(str(event.text).split())[:MAX_LABEL_CHARACTERS]
     return Browser.keeping(row) if row and row is visit.worklist.selected else gr.skip()

@@ -22,7 +22,7 @@ RELOADED = "The page was reloaded before this photo was read, so add its file ag
 
 
 class Browser:
-    """`component` has the triggers `opened`, `listed` and `progress` (of files), `settled` (all read) and `mask`."""
+    """Its `component` triggers `opened`, `mask`, `labelled`, and for files `listed`, `progress` and `settled`."""
 
     def __init__(self, page: Page) -> None:
         self.page = page

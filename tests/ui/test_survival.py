@@ -81,11 +81,15 @@ def test_a_restart_is_named_and_the_tab_restores_its_work(visit, model, free_por
 
 def test_an_idle_visit_is_warned_then_deleted_and_can_be_restored(visit, model):
     with serving(model, idle_seconds=8) as server:
+        limits = vars(server.shared.settings)
+        limits["idle_seconds"] = 600  # while the work is done, however slow the machine
         page = visit(server.url)
         work_on_a_photo(page)
+        limits["idle_seconds"] = 8
         expect(page.locator("#notice")).to_contain_text("will delete your photos")
         expect(page.locator("#notice")).to_contain_text("was idle for 8 seconds")
         assert not server.shared.visits.all()
+        limits["idle_seconds"] = 600
         press(page, "Restore")
         wait_until(
             lambda: page.wait_for_timeout(50) or any(visit.worklist.current for visit in server.shared.visits.all())

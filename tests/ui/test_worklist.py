@@ -34,7 +34,7 @@ def test_the_saved_table_has_every_photo_and_each_correction(server):
     visitor.add({"anna/left.jpg": HEALTHY, "bob/left.jpg": b"broken", "bob/Thumbs.db": b"x", ".git/a.jpg": b"x"})
     visitor.call("list_files", [{"key": "late", "name": "never sent.jpg"}], "")
     visitor.pick("add lesion", CLEAR)
-    visitor.do("label", case_label="=Case 7")
+    visitor.do("label", {"text": "=Case 7"})
     table = table_of(visitor)
     assert {name: row["status"] for name, row in table.items()} == {
         "anna/left.jpg": "answered",
@@ -101,7 +101,7 @@ def test_one_report_holds_several_photos_and_no_name(server):
     visitor = Visitor(server.url)
     visitor.add({"Jane/left.jpg": GRADE_2, "Jane/right.jpg": HEALTHY, "Jane/notes.txt": b"text"})
     visitor.ask(hostile := "<img src=x onerror=alert(1)> any exudates?")
-    visitor.do("label", case_label="<b>Case 7</b>")
+    visitor.do("label", {"text": "<b>Case 7</b>"})
     html, records = visitor.save("reports_html"), json.loads(visitor.save("reports_json", chosen=[1, 2]))
     assert "Jane" not in html and "<img src=x" not in html and "&lt;b&gt;Case 7" in html and "Not read." in html
     assert not re.search(r'(src|href)="(?!data:|#)', html)

@@ -157,6 +157,8 @@ addEventListener("drop", (event) => {
   Promise.all(dropped).then((files) => add(files.flat())).catch(complain);
 });
 addEventListener("pointerdown", ({ target }) => target.closest?.("#worklist_table, #ask") && (wantsSort = false), true);
+// Gradio's own `input` misses a paste or a deletion, and its `change` also fires when another photo's label is shown.
+addEventListener("input", ({ target }) => target.closest("#case_label") && trigger("labelled", { text: target.value }));
 addEventListener("beforeunload", (event) => reading && waiting.length && event.preventDefault());
 document.addEventListener("medvqa-retry", () => {
   const again = (keys) => retry(keys.map((key) => entries.get(key)).filter(Boolean));
