@@ -207,8 +207,8 @@ def test_a_teachers_cases_with_a_blank_mask_no_grade_and_a_file_that_goes(visit,
     rows = ("image,grade,mask", f"{EXAMPLES[0].path},0,blank.png", f"{EXAMPLES[2].path},,", "gone.jpg,1,")
     (tmp_path / "cases.csv").write_text("\n".join(rows))
     with serving(model, cases=load_cases(tmp_path), quiz="1-3") as server:
-        gone.unlink()
         page = go_to(visit(server.url), "Quiz")
+        gone.unlink()
         at_case(page, "Case 1")
         expect(page.locator("#quiz_progress")).not_to_contain_text("simulated")
         click_retina(page, "quiz_viewer", 400, 400)
