@@ -20,9 +20,9 @@ from medvqa.retina.view import view_of
 from train.engine.defaults import ELECTRA
 from train.engine.loop import Schedule, Task, fit
 from train.engine.storage import read_json
-from train.grounded.recipe import SWIN_DEPTHS
 from train.grounded.vision.corpus import load_corpus
-from train.grounded.vision.lesions import LesionTask
+from train.grounded.vision.lesions import LesionTask, Mix
+from train.grounded.vision.stages import SWIN_DEPTHS
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
 
@@ -31,7 +31,6 @@ STEPS = 2  # after one to warm up
 
 def our_seconds(task: Task) -> float:
     task.validate = lambda: 0.0  # type: ignore[method-assign]
-    task.review = lambda progress: None  # type: ignore[method-assign]
     with tempfile.TemporaryDirectory() as folder:
         fit(task, Schedule(STEPS + 1, (1 / (STEPS + 1), 1), 1e-5, keep=1), Path(folder))
         first, last = read_json(Path(folder, "history.json"))
@@ -80,9 +79,10 @@ def main() -> None:
     report("`answerability`", size, plain_seconds(whole, vt_loss), our_seconds(vt))
 
     network = LesionNetwork(SWIN_DEPTHS["lesion_depths"]).to(device)
-    lesions = LesionTask(network, load_corpus(args.idrid, None, ("train",), limit=40))
+    cache = tempfile.TemporaryDirectory()
+    lesions = LesionTask(network, load_corpus(args.idrid, None, None, Path(cache.name)), None, Mix())
     batch = {name: part.to(device) for name, part in lesions.batch(0, np.random.default_rng(0)).items()}
-    photos = [photo.path for photo in read_idrid(args.idrid) if photo.split == "train"][::29][: len(batch["contrast"])]
+    photos = [photo.path for photo in read_idrid(args.idrid) if photo.split == "train"][::20][: len(batch["contrast"])]
 
     def lesion_loss() -> Tensor:
         for photo in photos:

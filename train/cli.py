@@ -53,11 +53,12 @@ def _parser() -> argparse.ArgumentParser:
     grounded = command("grounded", _grounded, "make the shipped model from an IDRiD folder")
     grounded.add_argument("--idrid", type=Path, required=True, help="an IDRiD download, with parts A, B and C")
     grounded.add_argument("--no-exudates", type=Path, help="eyes without exudates, in a subfolder for each camera")
+    grounded.add_argument("--clinics", type=Path, help="everyday photos, with their diagnoses in labels.csv")
     grounded.add_argument("--not-fundus", type=Path, help="pictures of anything else")
     grounded.add_argument("--out", type=Path, help="the checkpoint's folder (default: RUN/model)")
     grounded.add_argument("--start", type=Path, metavar="CHECKPOINT", help="train this checkpoint further")
     grounded.add_argument("--scale", type=_positive(float), help="multiplies each stage's steps")
-    grounded.add_argument("--only", choices=("lesions", "overview", "questions"), help="train one encoder and stop")
+    grounded.add_argument("--only", metavar="STAGE", help="train one stage, and those that it starts from, and stop")
 
     paper = command("paper", _paper, "train the paper's model: writes RUN/best and RUN/soup")
     sweep = command("sweep", _sweep, "search the paper's learning rates and batch sizes")
@@ -117,7 +118,7 @@ def _parser() -> argparse.ArgumentParser:
 
     audit = command("audit", _audit, "measure every figure of a grounded model's card")
     audit.add_argument(
-        "--data", type=Path, required=True, help="holds benchmark/, idrid/, no-exudates/ and not-fundus/"
+        "--data", type=Path, required=True, help="holds benchmark/, idrid/, hei-med/, clinics/ and not-fundus/"
     )
     audit.add_argument("--others", type=Path, help="a folder of further pictures that are not fundus photographs")
     audit.add_argument("--record", action="store_true", help="also write the figures into the checkpoint, for the page")
@@ -211,7 +212,7 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _audit(args: argparse.Namespace) -> None:
-    from train.grounded.audit import audit
+    from train.grounded.audit.card import audit
 
     print(audit(args.model, args.device, args.data, args.others, args.out, args.record))
 

@@ -24,10 +24,10 @@ class Calibration:
     """Turns a margin into the probability that a grader would see the finding."""
 
     slope: float
-    doubt: float  # the share of even the clearest cases on which a grader differs
+    disagreement: float  # the share of even the clearest cases on which a grader differs
 
     def probability(self, margin: float) -> float:
-        return 0.5 + (0.5 - self.doubt) * math.tanh(self.slope * margin / 2)
+        return 0.5 + (0.5 - self.disagreement) * math.tanh(self.slope * margin / 2)
 
 
 def chance_under(limit: float, spread: float) -> float:

@@ -92,7 +92,7 @@ def _against_a_number(rules: Rules, query: Query, sighting: Sighting) -> Verdict
     if not len(sighting):
         value = "none" if holds and query.form in UNDEFINED_WITHOUT_LESIONS else value
         return Verdict.of(measure.support, value, _headed(value, measure.words), measure.confidence, measure.evidence)
-    step, ceiling = query.form in WHOLE_NUMBERS, 1 - rules.calibration(measure.evidence.finding).doubt
+    step, ceiling = query.form in WHOLE_NUMBERS, 1 - rules.calibration(measure.evidence.finding).disagreement
     if query.form is not Form.DISTANCE:
         # A total errs by a factor, so its spread is taken between it and the limit. To pass one, it must be real.
         measure = replace(measure, spread=measure.spread * math.sqrt((limit + step / 2) / measure.number))
@@ -130,7 +130,7 @@ def _against_another(rules: Rules, query: Query, sighting: Sighting) -> Verdict:
     confidence = min(own.confidence, other.confidence)
     if all(math.isfinite(one.number) for one in (own, other)) and (own.number or other.number):
         confidence = _chance_of(relation, own, other.number, other.spread, step=query.form in WHOLE_NUMBERS)
-        confidence = min(confidence, 1 - rules.calibration(own.evidence.finding).doubt)
+        confidence = min(confidence, 1 - rules.calibration(own.evidence.finding).disagreement)
     words = _headed(value, own.words, other.words, remarks_on(sighting), remarks_on(other_sighting))
     evidence = merged([own.evidence, other.evidence])
     return Verdict.of(weakest(own.support, other.support), value, words, confidence, evidence)

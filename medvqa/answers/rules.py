@@ -218,7 +218,7 @@ class Rules:
         return min(confidence, NEAR_MISS_CONFIDENCE) if sighting.near_misses and not len(sighting) else confidence
 
     def _chance_of_size(self, sighting: Sighting, size: Comparison) -> float:
-        limit, chances = _quantity(size), [self.calibration(next(iter(sighting.counted))).doubt]
+        limit, chances = _quantity(size), [self.calibration(next(iter(sighting.counted))).disagreement]
         for finding in sighting.counted:
             for number in self.findings.spots(finding).touching(sighting.area.cells):
                 measured = self.size_of(finding, number, limit.unit)

@@ -1,70 +1,128 @@
 """From the networks' outputs to Findings."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from medvqa.answers.query import LESIONS, Finding
+from medvqa.answers.query import LESIONS, LOOK_ALIKES, Finding
 from medvqa.findings import (
     CERTAIN,
     DISC_TO_FOVEA_DD,
+    MAP_PX,
     TYPICAL_DD_VIEW_PX,
     VIEW_PER_MAP,
     Findings,
-    Point,
+    cell_of,
     distances_from,
 )
-from medvqa.inference.thresholds import Thresholds
-from medvqa.inference.vision import Prediction
-from medvqa.networks.lesions import CHANNELS
+from medvqa.inference.spots import spot_features
+from medvqa.inference.thresholds import REFERABLE, Thresholds
+from medvqa.inference.vision import OverviewResult
+from medvqa.retina.view import View
 
-LIT_LEVEL = 5
-CLEAR_LOGIT = 2.0
-EXTENSIVE_CELLS = 80  # about 2% of the disc's area
-SUPPORT_LOGITS = (-1.0, 3.0)
+Maps = Mapping[Finding, np.ndarray]  # each (MAP_PX, MAP_PX) float32 logits
 
-
-def findings_of(prediction: Prediction, thresholds: Thresholds) -> Findings:
-    overview = prediction.overview
-    retina = overview.view.retina[::2, ::2] & (cv2.blur(overview.view.pixels[::2, ::2, 0], (5, 5)) > LIT_LEVEL)
-    margins = {}
-    in_photo = photo_logits(prediction.logits, retina, thresholds.support_weight)
-    for name, (lesion, photo) in thresholds.lesions.items():
-        logits = np.where(retina, prediction.logits[CHANNELS.index(Finding(name))], np.float32(-CERTAIN))
-        # Faint spots count only in a photo that also has a clear one.
-        margins[Finding(name)] = np.minimum(logits - np.float32(lesion), np.float32(in_photo[Finding(name)] - photo))
-    disc, fovea = (point if sure >= thresholds.landmark else None for point, sure in (overview.disc, overview.fovea))
-    diameter = _disc_diameter(disc, fovea, prediction.logits[CHANNELS.index(Finding.DISC)])
-    return Findings(margins, retina, disc, fovea, diameter)
-
-
-def photo_logits(logits: np.ndarray, retina: np.ndarray, support_weight: float) -> dict[Finding, float]:
-    """The evidence that a photo has each lesion at all: its two strongest spots, and what supports them.
-
-    Exudates leak from damaged vessels, so a lone yellow dot in an eye with no red lesion is likelier a druse or dust.
-    Red lesions support it, and so does an area that a few drusen wouldn't cover. Support is capped, so it settles
-    only doubtful cases.
-    """
-    maps = {finding: logits[CHANNELS.index(finding)] for finding in LESIONS}
-    peaks = {finding: _strongest_spots(found, retina) for finding, found in maps.items()}
-    red = (peaks[Finding.HAEMORRHAGES] + peaks[Finding.MICROANEURYSMS]) / 2
-    evidence = {}
-    for finding, found in maps.items():
-        extent = 4 * (np.count_nonzero(retina & (found > CLEAR_LOGIT)) / EXTENSIVE_CELLS - 1)
-        evidence[finding] = peaks[finding] + support_weight * float(np.clip(np.maximum(red, extent), *SUPPORT_LOGITS))
-    return evidence
+# Training shows the readability network far more obstacles than clinics do. On validation photos, this is the most
+# that can be added before more of the hazy ones pass.
+READABLE_PRIOR_LOGIT = 1.5
+ARTEFACTS = (Finding.MARKS, Finding.REFLECTIONS)
+ARTEFACT_LOGIT = 1.0
+RIM = np.ones((17, 17), np.uint8)  # cells: a sliver of the border inside the field looks like a drawn line
+ARTEFACT_FRINGE = np.ones((7, 7), np.uint8)  # cells: the edge of an arrow or a reflection is no lesion either
+# A spot in a photo that is judged not to have the lesion is still shown, as "possible", if either is this close.
+NEAR_MISS_SPOT_MARGIN, NEAR_MISS_PHOTO_LOGIT = 1.5, -0.7
+DD_RANGE_VIEW_PX = (80, 290)  # from a small eye at 55° to a close crop of 30°
+DISC_EDGE_LOGIT = -2.0  # low, so that a hazy or bloodied disc keeps its size
+# The overview's verdict on being one field. It has seen only simulated wide pictures, so doubt alone withholds a
+# scale, and short of being sure, so does a disc that is too small. Real single fields score 5 to 10.
+DOUBTFUL_FIELD_LOGIT, SURE_FIELD_LOGIT = 3.0, 7.5
+MIN_DISC_SHARE = 0.5  # of the diameter that the landmarks imply: a smaller outline means that they are misjudged
 
 
-def _strongest_spots(logits: np.ndarray, retina: np.ndarray) -> float:
-    peaks = logits[retina & (logits == cv2.dilate(logits, np.ones((7, 7), np.uint8)))]
-    return float(np.sort(peaks)[-2:].mean()) if len(peaks) else -CERTAIN
+def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: Thresholds) -> Findings:
+    """What the photo shows, from the overview's result and the lesion network's map for each of its channels."""
+    anatomy = anatomy_of(view, overview)
+    maps = lesion_maps(logits, anatomy.retina)
+    features = spot_features(maps)
+    in_photo = {name: head.logit(features) for name, head in thresholds.photo_heads.items()}
+    spots = {Finding(name): maps[Finding(name)] - np.float32(level) for name, level in thresholds.spots.items()}
+    # Faint spots count only in a photo that is judged to have the finding.
+    margins = {finding: np.minimum(margin, np.float32(in_photo[finding])) for finding, margin in spots.items()}
+    claimed = np.logical_or.reduce([margins[finding] > 0 for finding in LESIONS if finding in margins])
+    possible = {}
+    for finding in (name for name in LOOK_ALIKES if name in margins):
+        margins[finding][claimed] = -CERTAIN
+    for finding in (name for name in LESIONS if name in spots and in_photo[name] <= 0):
+        cells = _unexplained(finding, spots[finding] > 0, maps, margins)
+        strongest = spots[finding].max(where=cells, initial=0)
+        if strongest > (0 if in_photo[finding] > NEAR_MISS_PHOTO_LOGIT else NEAR_MISS_SPOT_MARGIN):
+            possible[finding] = cells
+    limit = thresholds.other_disease
+    return replace(
+        _with_scale(anatomy, logits[Finding.DISC], overview.verdicts.get("one_field", DOUBTFUL_FIELD_LOGIT)),
+        margins=margins,
+        possible=possible,
+        referable=_probability(in_photo[REFERABLE]) if REFERABLE in in_photo else None,
+        other_disease=None if limit is None else _probability(overview.verdicts["other_disease"] - limit),
+    )
 
 
-def _disc_diameter(disc: Point | None, fovea: Point | None, disc_logits: np.ndarray) -> float:
-    """From the distance between the landmarks, which varies less between eyes than the disc does; else its outline."""
-    if disc is None:
-        return TYPICAL_DD_VIEW_PX
-    cells = np.count_nonzero((disc_logits > 0) & (distances_from(disc) < TYPICAL_DD_VIEW_PX))
-    diameter = math.dist(disc, fovea) / DISC_TO_FOVEA_DD if fovea else 2 * VIEW_PER_MAP * math.sqrt(cells / math.pi)
-    return max(diameter, TYPICAL_DD_VIEW_PX / 2)
+def anatomy_of(view: View, overview: OverviewResult) -> Findings:
+    """The findings that need no search for lesions: the retina, its landmarks, and how readable each part is."""
+    retina = np.ascontiguousarray(view.retina[::2, ::2])
+    disc, fovea = (found.point if found.present >= 0.5 else None for found in (overview.disc, overview.fovea))
+    size = (MAP_PX, MAP_PX)
+    return Findings(
+        {},
+        retina,
+        disc,
+        fovea,
+        math.dist(disc, fovea) / DISC_TO_FOVEA_DD if disc and fovea else TYPICAL_DD_VIEW_PX,
+        readability=cv2.resize(overview.readability[0] + READABLE_PRIOR_LOGIT, size),
+        obstacles=cv2.resize(
+            overview.readability[1:].argmax(0).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST
+        ),
+        landmark_certainty=math.prod(
+            found.certainty for found in (overview.disc, overview.fovea) if found.present >= 0.5
+        ),
+    )
+
+
+def lesion_maps(logits: Maps, retina: np.ndarray) -> dict[Finding, np.ndarray]:
+    """The maps of the lesions and look-alikes, with nothing off the retina, and no lesion on a mark or reflection."""
+    inner = cv2.erode(retina.astype(np.uint8), RIM, borderValue=0) > 0
+    artefacts = {one: np.where(inner, logits[one], -CERTAIN) for one in ARTEFACTS if one in logits}
+    searched = retina
+    for found in artefacts.values():
+        searched = searched & (cv2.dilate((found > ARTEFACT_LOGIT).view(np.uint8), ARTEFACT_FRINGE) == 0)
+    others = (one for one in logits if one not in (*ARTEFACTS, Finding.DISC))
+    return {one: np.where(searched, logits[one], -CERTAIN) for one in others} | artefacts
+
+
+def _unexplained(finding: Finding, cells: np.ndarray, maps: Maps, margins: Maps) -> np.ndarray:
+    """Those of a lesion's `cells` that aren't likelier part of a look-alike that is outlined."""
+    for other in (name for name in LOOK_ALIKES if name in margins and cells.any()):
+        cells = cells & ~((margins[other] > 0) & (maps[other] > maps[finding]))
+    return cells
+
+
+def _with_scale(findings: Findings, disc_logits: np.ndarray, one_field: float) -> Findings:
+    """The distance between the landmarks varies less between eyes than the disc does, so the outline only checks it."""
+    if findings.disc is None or one_field < DOUBTFUL_FIELD_LOGIT:
+        return replace(findings, has_scale=False)
+    distances = distances_from(findings.disc)
+    cells = np.count_nonzero((disc_logits > DISC_EDGE_LOGIT) & (distances < TYPICAL_DD_VIEW_PX))
+    outlined = 2 * VIEW_PER_MAP * math.sqrt(cells / math.pi)
+    diameter = findings.disc_diameter if findings.fovea else outlined
+    in_full_view = findings.retina[distances < diameter / 2].all() and findings.readability[cell_of(findings.disc)] > 0
+    contradicted = one_field < SURE_FIELD_LOGIT and in_full_view and outlined < MIN_DISC_SHARE * diameter
+    if contradicted or not DD_RANGE_VIEW_PX[0] < diameter < DD_RANGE_VIEW_PX[1]:
+        return replace(findings, disc_diameter=TYPICAL_DD_VIEW_PX, has_scale=False)
+    return replace(findings, disc_diameter=diameter)
+
+
+def _probability(logit: float) -> float:
+    return 0.5 + math.tanh(logit / 2) / 2

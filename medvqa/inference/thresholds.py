@@ -1,25 +1,36 @@
-"""The thresholds that turn the networks' outputs into findings."""
+"""The fitted numbers that turn the networks' outputs into findings."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from medvqa.answers.rules import Calibration
-from medvqa.retina.quality import Quality
+
+REFERABLE = "referable"
+
+
+@dataclass(frozen=True)
+class PhotoHead:
+    """A logistic regression on a photo's `spot_features`: does the photo have the finding at all?"""
+
+    weights: dict[str, float]  # by feature
+    bias: float
+
+    def logit(self, features: dict[str, float]) -> float:
+        return self.bias + sum(weight * features[name] for name, weight in self.weights.items())
 
 
 @dataclass(frozen=True)
 class Thresholds:
     """Set on validation data."""
 
-    lesions: dict[str, tuple[float, float]]  # by finding: the logit of a lesion, and that which the photo must reach
+    spots: dict[str, float]  # for each finding that the model names: the logit above which a cell is part of one
+    photo_heads: dict[str, PhotoHead]  # for each of those, and for REFERABLE if the model judges that
     calibrations: dict[str, Calibration]
-    support_weight: float
-    quality: Quality
-    fundus: float  # logit
-    landmark: float  # probability
+    other_disease: float | None  # a logit of the overview's; None if the model doesn't judge that
     question: float  # probability
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Thresholds":
+        heads = {name: PhotoHead(**fields) for name, fields in values["photo_heads"].items()}
         calibrations = {name: Calibration(**fields) for name, fields in values["calibrations"].items()}
-        return cls(**{**values, "calibrations": calibrations, "quality": Quality(**values["quality"])})
+        return cls(**{**values, "photo_heads": heads, "calibrations": calibrations})

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from medvqa.findings import (
-    CERTAIN,
-    MAP_PX,
-    Point,
-)
+from medvqa.answers.query import Finding
+from medvqa.findings import CERTAIN, MAP_PX
 from medvqa.inference.device import mixed_precision, sent_to
-from medvqa.networks.lesions import CHANNELS, SIDE_MULTIPLE, LesionNetwork
-from medvqa.networks.overview import OverviewNetwork, locate, overview_input
+from medvqa.inference.landmarks import Landmark, locate
+from medvqa.networks.lesions import SIDE_MULTIPLE, LesionNetwork
+from medvqa.networks.overview import OverviewNetwork
+from medvqa.networks.readability import ReadabilityNetwork
 from medvqa.networks.swin import fold_batch_norms
 from medvqa.retina.contrast import contrast_of
-from medvqa.retina.quality import Quality, quality_of
+from medvqa.retina.texture import texture_of
+from medvqa.retina.thumbnail import thumbnail_of
 from medvqa.retina.view import VIEW_PX, View
 
 
@@ -28,75 +29,89 @@ class Prepared:
 
     view: View
     contrast: np.ndarray
-    quality: Quality
-    overview: np.ndarray
+    thumbnail: np.ndarray
+    texture: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class OverviewResult:
     """What can be told of a view without searching it for lesions, before any threshold."""
 
-    view: View
-    quality: Quality
-    fundus: float  # logit
-    disc: tuple[Point, float]  # with its probability
-    fovea: tuple[Point, float]
-    features: np.ndarray  # (FEATURES,)
+    verdicts: dict[str, float]  # logits
+    disc: Landmark
+    fovea: Landmark
+    readability: np.ndarray  # (1 + Obstacles, 28, 28) logits over the view: readable, then each obstacle
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    overview: OverviewResult
-    logits: np.ndarray  # (CHANNELS, MAP_PX, MAP_PX)
+def image_networks(config: dict[str, Any]) -> nn.ModuleDict:
+    """The untrained networks that a checkpoint's `config` describes."""
+    return nn.ModuleDict(
+        {
+            "lesions": LesionNetwork(config["lesion_depths"], len(config["channels"])),
+            "overview": OverviewNetwork(config["overview_depths"], len(config["verdicts"])),
+            "readability": ReadabilityNetwork(),
+        }
+    )
 
 
 class ImageReader:
     def __init__(self, config: dict[str, Any], weights: dict[str, Tensor], device: torch.device) -> None:
         self.device = device
-        self.lesions = LesionNetwork(config["lesion_depths"])
-        self.overview = OverviewNetwork(config["overview_depths"])
-        networks = nn.ModuleDict({"lesions": self.lesions, "overview": self.overview})
-        networks.load_state_dict(weights)
-        networks.to(device).eval().requires_grad_(False)
-        fold_batch_norms(networks)
-        networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.channels = [Finding(name) for name in config["channels"]]
+        self.verdicts: list[str] = config["verdicts"]
+        self.networks = image_networks(config)
+        self.networks.load_state_dict(weights)
+        self.networks.to(device).eval().requires_grad_(False)
+        fold_batch_norms(self.networks)
+        self.networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def overviews(self, views: Sequence[Prepared]) -> list[OverviewResult]:
         with mixed_precision(self.device):
-            overview = self.overview(self._batch_of([one.overview for one in views]))
+            heats, verdicts = self.networks["overview"](_batch_of([one.thumbnail for one in views], self.device))
+        maps = self.networks["readability"](_batch_of([one.texture for one in views], self.device))
+        parts = (part.float().cpu().numpy() for part in (heats, verdicts, maps))
         return [
-            OverviewResult(one.view, one.quality, float(fundus), locate(heat[0]), locate(heat[1]), features)
-            for one, heat, fundus, features in zip(
-                views, *(part.float().cpu().numpy() for part in overview), strict=True
-            )
+            OverviewResult(dict(zip(self.verdicts, said.tolist(), strict=True)), locate(heat[0]), locate(heat[1]), seen)
+            for heat, said, seen in zip(*parts, strict=True)
         ]
 
-    @torch.inference_mode()
-    def lesion_logits(self, contrasts: Sequence[np.ndarray]) -> np.ndarray:
-        """(N, CHANNELS, MAP_PX, MAP_PX). Only views of one height share a pass, since padding would change them."""
-        logits = np.full((len(contrasts), len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
-        spans = [_lit_rows(contrast) for contrast in contrasts]
-        for height in {height for _, height in spans} - {0}:
-            tops = {index: top for index, (top, its_height) in enumerate(spans) if its_height == height}
-            with mixed_precision(self.device):
-                found = self.lesions(self._batch_of([contrasts[at][top : top + height] for at, top in tops.items()]))
-            for (index, top), rows in zip(tops.items(), found.float().cpu().numpy(), strict=True):
-                logits[index, :, top // 2 : (top + height) // 2] = rows
-        return logits
+    def lesion_maps(self, views: Sequence[Prepared]) -> list[dict[Finding, np.ndarray]]:
+        """For each view, each channel's (MAP_PX, MAP_PX) logits."""
+        logits = lesion_logits(self.networks["lesions"], [one.contrast for one in views])
+        return [dict(zip(self.channels, maps, strict=True)) for maps in logits]
 
-    def predict(self, view: View) -> Prediction:
-        """All that the networks make of a view, for setting and measuring thresholds."""
-        prepared = prepare(view)
-        return Prediction(self.overviews([prepared])[0], self.lesion_logits([prepared.contrast])[0])
 
-    def _batch_of(self, arrays: Sequence[np.ndarray]) -> Tensor:
-        return sent_to(self.device, torch.from_numpy(np.stack(arrays)))
+@torch.inference_mode()
+def lesion_logits(network: Any, contrasts: Sequence[np.ndarray]) -> np.ndarray:
+    """A LesionNetwork's (N, channels, MAP_PX, MAP_PX) logits for N views' contrast.
+
+    Only views of one height share a pass, since padding would change them.
+    """
+    device = network.head.weight.device
+    logits = np.full((len(contrasts), network.head.out_channels, MAP_PX, MAP_PX), -CERTAIN, np.float32)
+    spans = [_lit_rows(contrast) for contrast in contrasts]
+    for height in {height for _, height in spans} - {0}:
+        tops = {index: top for index, (top, its_height) in enumerate(spans) if its_height == height}
+        with mixed_precision(device):
+            found = network(_batch_of([contrasts[at][top : top + height] for at, top in tops.items()], device))
+        for (index, top), rows in zip(tops.items(), found, strict=True):
+            torch.from_numpy(logits[index, :, top // 2 : (top + height) // 2]).copy_(rows)
+    return logits
+
+
+def _batch_of(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    return sent_to(device, torch.from_numpy(np.stack(arrays) if len(arrays) > 1 else arrays[0][None]))
 
 
 def prepare(view: View) -> Prepared:
-    contrast = contrast_of(view)
-    return Prepared(view, contrast.pixels, quality_of(view, contrast), overview_input(view.pixels, view.retina))
+    pixels, shares = (
+        cv2.resize(layer, (MAP_PX, MAP_PX), interpolation=cv2.INTER_AREA)
+        for layer in (view.pixels, view.retina * np.uint8(255))
+    )
+    retina = shares == 255
+    texture = texture_of(cv2.copyTo(pixels, retina.view(np.uint8)), retina)
+    return Prepared(view, contrast_of(view).pixels, thumbnail_of(pixels, retina), texture)
 
 
 def _lit_rows(contrast: np.ndarray) -> tuple[int, int]:

@@ -1,12 +1,12 @@
-"""The network that marks lesions and the optic disc."""
+"""The network that marks lesions, their look-alikes and the optic disc."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from medvqa.answers.query import LESIONS, Finding
+from medvqa.answers.query import LESIONS, LOOK_ALIKES, Finding
 from medvqa.networks.swin import STAGE_WIDTHS, SwinPyramid, channels_first, conv_block, doubled
 
-CHANNELS = (*LESIONS, Finding.DISC)
+CHANNELS = (*LESIONS, Finding.DISC, *LOOK_ALIKES)  # of a new network; a checkpoint names its own
 SIDE_MULTIPLE = 32
 RARE_LOGIT = -5.0  # nearly every pixel is background
 
@@ -14,7 +14,7 @@ RARE_LOGIT = -5.0  # nearly every pixel is background
 class LesionNetwork(nn.Module):
     """Swin at half resolution judges context. A thin convolutional path keeps the specks that halving would lose."""
 
-    def __init__(self, depths: list[int]) -> None:
+    def __init__(self, depths: list[int], channels: int = len(CHANNELS)) -> None:
         super().__init__()
         self.swin = SwinPyramid(depths, width=64)
         self.fine = nn.Sequential(conv_block(3, 16, kernel=4, stride=2), conv_block(16, 16))
@@ -23,13 +23,13 @@ class LesionNetwork(nn.Module):
         self.up_coarse = conv_block(64, 48)
         self.up_medium = nn.Sequential(conv_block(48, 32), nn.Conv2d(32, 16, 1))
         self.up_fine = conv_block(16, 16)
-        self.head = nn.Conv2d(16, len(CHANNELS), 1)
-        self.context_head = nn.Conv2d(48, len(CHANNELS), 1)
+        self.head = nn.Conv2d(16, channels, 1)
+        self.context_head = nn.Conv2d(48, channels, 1)
         nn.init.zeros_(self.to_tokens.weight)  # Swin starts out seeing what it was pretrained on
         self.head.bias.data.fill_(RARE_LOGIT)  # type: ignore[union-attr]
 
     def forward(self, contrast: Tensor) -> Tensor:
-        """(N, H, W, 3) contrast, sides a SIDE_MULTIPLE, to (N, CHANNELS, H/2, W/2) logits."""
+        """(N, H, W, 3) contrast, sides a SIDE_MULTIPLE, to (N, channels, H/2, W/2) logits."""
         image = channels_first(contrast / contrast.abs().div_(5).add_(1))
         fine = self.fine(image)
         medium = self.medium(fine)

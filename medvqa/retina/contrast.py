@@ -10,33 +10,37 @@ from medvqa.retina.view import VIEW_PX, View
 BACKGROUND_PX = 112
 LIGHT_WEIGHTS = np.array([0.2, 0.7, 0.1], np.float32)  # red often saturates, and blue is often empty
 VESSEL_PERCENTILE = 4  # the darkest few percent of a retina are its vessels
+MAX_GAIN = 0.3  # for each grey level: readable photos need less, and more turns noise into exudates
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
+    """`pixels` is (view - background) * gain, with both enlarged to the view."""
+
     pixels: np.ndarray  # (VIEW_PX, VIEW_PX, 3) float32 RGB, 0 outside the retina; a vessel's green is about -1
-    light: float  # the background's median level, 0 to 255
-    vessel_depth: float  # how much darker a vessel is than its background, as a share of that background
+    background: np.ndarray  # (BACKGROUND_PX, BACKGROUND_PX, 3) float32 grey levels
+    gain: np.ndarray  # like `background`
 
 
 def contrast_of(view: View) -> Contrast:
     """Measure contrast in units of the photo's own vessels, which every retina has and lesions barely change."""
-    inside = cv2.resize(view.retina.astype(np.float32), (BACKGROUND_PX,) * 2, interpolation=cv2.INTER_AREA)
+    retina, small = view.retina.view(np.uint8), (BACKGROUND_PX, BACKGROUND_PX)
+    inside = cv2.resize(retina * np.uint8(255), small, interpolation=cv2.INTER_AREA).astype(np.float32) / 255
     if inside.max() < 1:
-        return Contrast(np.zeros(view.pixels.shape, np.float32), 0.0, 0.0)
+        nothing = np.zeros((*small, 3), np.float32)
+        return Contrast(np.zeros(view.pixels.shape, np.float32), nothing, nothing)
     background = _background(view.pixels, inside)
     light = background @ LIGHT_WEIGHTS
-    typical_light = float(np.median(light[inside == 1]))
     # Evens out vignetting, short of turning the noise in a shadow into lesions.
-    gain = np.repeat(1 / (0.75 * light + 0.25 * typical_light + 2)[..., None], 3, axis=2)
+    gain = 1 / (0.75 * light + 0.25 * float(np.median(light[inside == 1])) + 2)
     size = (VIEW_PX, VIEW_PX)
-    pixels = view.pixels.astype(np.float32)
-    pixels -= cv2.resize(background, size)
-    pixels *= cv2.resize(gain, size)
-    green = cv2.blur(pixels[..., 1], (3, 3))[::3, ::3][view.retina[::3, ::3]]
+    pixels = cv2.subtract(view.pixels, cv2.resize(background, size), mask=retina, dtype=cv2.CV_32F)
+    green = cv2.blur(cv2.extractChannel(pixels, 1), (3, 3))[::3, ::3]
+    green = (green * cv2.resize(gain, green.shape))[view.retina[::3, ::3]]
     vessel_depth = max(0.0, -float(np.percentile(green, VESSEL_PERCENTILE)))
-    pixels *= 1 / (vessel_depth + 0.01)
-    return Contrast(cv2.copyTo(pixels, view.retina.view(np.uint8)), typical_light, vessel_depth)
+    gain = cv2.merge([np.minimum(gain / np.float32(vessel_depth + 0.01), MAX_GAIN)] * 3)
+    pixels *= cv2.resize(gain, size)
+    return Contrast(pixels, background, gain)
 
 
 def _background(pixels: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ MIN_RED_PER_BLUE = 1.1  # even in a hazy photo
 MIN_CROP_SOLIDITY = 0.96  # its share of its convex hull; the pieces that a shadow leaves are more ragged
 MAX_CROP_ELONGATION = 2.5
 TEXTURE_PX = 5
+MAX_TEXTURE_SHARE = 0.4  # of the red level, within that distance: an OCT scan's speckle is more
 MIN_RETINA_SHARE = 0.6  # of a crop, and of all that is lit: an OCT scan beside a photo is no second eye
 CORE_DEPTH = 0.35  # of the deepest that any pixel lies within what is lit
 MAX_OVERLAP = 0.2  # of a crop; with more, it is a photo that was already counted
@@ -69,7 +70,8 @@ def is_montage(smooth: np.ndarray, lit: np.ndarray, page: np.ndarray) -> bool:
 
 def _could_be_photos_of_retinas(smooth: np.ndarray, lit: np.ndarray, retina: np.ndarray) -> bool:
     """Drawings and everyday photos have rectangles and seams too, and are declined later for what they are."""
-    is_textured = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, square(TEXTURE_PX)).any(axis=2).view(np.uint8)
+    spread = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, square(TEXTURE_PX))
+    is_textured = (spread.any(axis=2) & (spread[..., 0] < MAX_TEXTURE_SHARE * smooth[..., 0])).view(np.uint8)
     return cv2.mean(retina & is_textured, lit)[0] > MIN_RETINA_SHARE
 
 

@@ -35,6 +35,7 @@ TERMS = {
         "The mean gap between the confidence and how often it is right. 0 is best.",
     ),
     "AUPR": ("AUPR", "How well the outlines match the experts', pixel by pixel and over all thresholds. 1 is perfect."),
+    "Dice": ("Dice", "How much the outlines and the experts' marks overlap. 1 is perfect."),
     r"\bAUC": ("AUC", "The chance that an eye with the finding scores higher than one without. 0.5 is guessing."),
     "referable": ("Referable retinopathy", "Moderate or worse diabetic retinopathy, which an eye doctor should see."),
     "same grade": ("Same grade", "How often the grade stays as it was when the file is changed in a harmless way."),

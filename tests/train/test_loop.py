@@ -25,7 +25,7 @@ class Line(Task):
         self.scores, self.target = scores, target
 
     def batch(self, index, rng):
-        return {"x": torch.from_numpy(rng.normal(size=(8, 1))).float() + self.memory.get("shift", 0)}
+        return {"x": torch.from_numpy(rng.normal(size=(8, 1))).float()}
 
     def loss(self, network, batch):
         return (network(batch["x"]) - self.target * batch["x"]).square().mean()
@@ -33,9 +33,6 @@ class Line(Task):
     def validate(self):
         held_out = {"x": torch.tensor([[1.0], [-1.0]], device=self.device)}
         return self.scores.pop(0) if self.scores else -float(self.loss(self.network, held_out))
-
-    def review(self, progress):
-        self.memory["shift"] = progress
 
 
 class Killed(BaseException):

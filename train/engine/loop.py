@@ -58,7 +58,6 @@ class Task(ABC):
 
     def __init__(self, network: nn.Module) -> None:
         self.network = network
-        self.memory: dict[str, Any] = {}  # tensors and plain values that must survive a resume
 
     @abstractmethod
     def batch(self, index: int, rng: np.random.Generator) -> Batch:
@@ -71,9 +70,6 @@ class Task(ABC):
     @abstractmethod
     def validate(self) -> float:
         """Score `self.network`; higher is better. The loop sets evaluation mode and turns gradients off."""
-
-    def review(self, progress: float) -> None:  # noqa: B027
-        """A chance to update `memory` after a validation."""
 
     def rate_factor(self, progress: float) -> float:
         """A short warm-up, then a cosine that ends high enough for the last checkpoints to differ."""
@@ -168,8 +164,6 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
             position.history.append(
                 {"step": position.step, "progress": progress, "seconds": position.seconds, "loss": loss, "score": score}
             )
-            with torch.no_grad():
-                task.review(progress)
             if accelerator.is_main_process:
                 _save(task, optimizer, accelerator.scaler, position, folder)
 
@@ -229,7 +223,6 @@ def _save(task: Task, optimizer: Optimizer, scaler: GradScaler | None, position:
         "optimizer": optimizer.state_dict(),
         "scaler": scaler.state_dict() if scaler else None,
         "position": asdict(position),
-        "memory": task.memory,
     }
     with replacing(folder / "resume.pt") as partial:
         torch.save(state, partial)
@@ -250,6 +243,5 @@ def _resume(task: Task, optimizer: Optimizer, scaler: GradScaler | None, folder:
     optimizer.load_state_dict(state["optimizer"])
     if scaler and state.get("scaler"):  # only a run in fp16 has one
         scaler.load_state_dict(state["scaler"])
-    task.memory = state["memory"]
     log.info("%s: resuming at step %d", folder.name, state["position"]["step"])
     return Position(**state["position"])

@@ -1,4 +1,4 @@
-"""Making the grounded model: three encoders trained and fused, then thresholds, then the answerability head."""
+"""Making the grounded model: its networks trained and fused, then the answerability head, then the thresholds."""
 
 import logging
 import shutil
@@ -14,40 +14,36 @@ from accelerate import PartialState
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
 from medvqa.files.photo import open_photo
-from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
-from medvqa.inference.grounded import IMAGE_FEATURES, GroundedModel
-from medvqa.inference.thresholds import Thresholds
-from medvqa.networks.answerability import AnswerabilityHead
-from medvqa.networks.lesions import LesionNetwork
-from medvqa.networks.overview import OverviewNetwork
-from medvqa.retina.contrast import contrast_of
-from medvqa.retina.quality import Quality, quality_of
+from medvqa.inference.answerability import claim_head
+from medvqa.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from medvqa.inference.migration import named_outputs
+from medvqa.inference.quantization import narrowed, widened
+from medvqa.inference.vision import ImageReader
+from medvqa.networks.lesions import CHANNELS, LesionNetwork
+from medvqa.networks.overview import VERDICTS, OverviewNetwork
+from medvqa.networks.readability import ReadabilityNetwork
 from train.engine.defaults import ELECTRA
-from train.engine.loop import Schedule, Task, fit
+from train.engine.loop import Task, fit
 from train.engine.recipe import INITIAL_SEED, Recipe
-from train.engine.run_folder import claim, finished_soup, is_finished
-from train.engine.storage import as_json, half_precision
-from train.grounded.text.sampling import drawn_questions, validation_questions
+from train.engine.run_folder import claim, finished_soup, is_finished, kept_checkpoints, write_soup
+from train.engine.storage import Weights, as_json, read_json, write_json
 from train.grounded.text.stage import QUESTION_SCHEDULE, QuestionStage
-from train.grounded.vision.answerability import FeaturePairs, HeadTask, answerability_cases
+from train.grounded.vision.answerability import HeadTask, labelled_claims
 from train.grounded.vision.corpus import Sample, load_corpus, split_by_pairs
-from train.grounded.vision.lesions import LesionTask
-from train.grounded.vision.overview import OverviewTask
-from train.grounded.vision.thresholds import quality_floor, with_lesion_thresholds
-from train.soup.averaging import Soup
+from train.grounded.vision.lesions import LesionTask, Mix, with_new_channels
+from train.grounded.vision.overview import OverviewTask, with_new_verdicts
+from train.grounded.vision.readability import POOR_GROUPS, ReadabilityTask
+from train.grounded.vision.stages import HEAD_SCHEDULE, IMAGE_SCHEDULES, INGREDIENTS, LESION_STAGES, SWIN_DEPTHS
+from train.grounded.vision.survey import survey
+from train.grounded.vision.thresholds import fitted_thresholds, observe
+from train.soup.averaging import Soup, greedy_soup
 
 log = logging.getLogger(__name__)
 
-SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
-SCHEDULES = {
-    "lesions": Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), learning_rate=2e-3, weight_decay=0.05),
-    "overview": Schedule(1100, (0.3, 0.8, 0.9, 1), learning_rate=2e-3, weight_decay=0.05),
-    "questions": QUESTION_SCHEDULE,
-}
-HEAD_SCHEDULE = Schedule(1500, (0.4, 0.6, 0.8, 1), learning_rate=1e-3)
-TIME_SHARES = {"lesions": 0.5, "overview": 0.2, "questions": 0.3}
-PHOTOS_FOR_THE_HEAD = 200
-UNSET = Thresholds({}, {}, 0.0, Quality(0, 0, 0), fundus=0.0, landmark=0.5, question=0.0)
+SCHEDULES = {**IMAGE_SCHEDULES, "questions": QUESTION_SCHEDULE}
+LESION_SOUP = "lesion-soup"
+CACHE = "cache"  # in a run's folder: decoded photos and surveys, which are made again if it is deleted
+PICTURES_FOR_THE_HEAD = {"train": 900, "val": 300}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,125 +51,157 @@ class GroundedRecipe(Recipe):
     name = "grounded"
     idrid: Path
     no_exudates: Path | None = None
+    clinics: Path | None = None
     not_fundus: Path | None = None
     text_encoder: str = ELECTRA
-    start: Path | None = None  # a checkpoint to train further
+    start: Path | None = None  # a checkpoint to train further, in place of the stage "lesions"
     minutes: float | None = None
     scale: float = 1  # of each stage's steps
     seed: int = 42
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return {**SWIN_DEPTHS, **self.questions.config}
+        return {**SWIN_DEPTHS, "channels": list(CHANNELS), "verdicts": list(VERDICTS), **self.questions.config}
 
     @cached_property
     def questions(self) -> QuestionStage:
         return QuestionStage(self.text_encoder, self.start)
 
-    @cached_property
-    def corpus(self) -> list[Sample]:
-        return load_corpus(self.idrid, self.no_exudates)
-
-    def other_pictures(self, split: str) -> list[np.ndarray]:
-        return [open_photo(path).pixels for path, its_split in split_by_pairs(self.not_fundus) if its_split == split]
+    def train(self, folder: Path, out: Path, command: str) -> None:
+        stages = (LESION_SOUP, "overview", "readability", "questions")
+        soups = {stage.replace(LESION_SOUP, "lesions"): self.train_stage(stage, folder) for stage in stages}
+        image = {f"{net}.{name}": value for net in list(soups)[:3] for name, value in soups[net].weights.items()}
+        stored = {"image": narrowed(image), "text": narrowed(soups["questions"].weights)}
+        # All that follows is fitted to the weights as they are stored.
+        reader = ImageReader(self.config, widened(stored["image"]), PartialState().device)
+        corpus = self._corpus(folder)
+        soups["answerability"] = self._train_head(reader, corpus, folder / "answerability")
+        stored["answerability"] = soups["answerability"].weights
+        seen = [
+            observe(reader, sample) for sample in corpus if sample.split == "val" and sample.group not in POOR_GROUPS
+        ]
+        thresholds, figures = fitted_thresholds(seen, self.questions.threshold(widened(stored["text"])))
+        description = {
+            "recipe": self.name,
+            "config": self.config,
+            "thresholds": asdict(thresholds),
+            "command": command,
+            "soups": {stage: soup.record for stage, soup in soups.items()},
+            "validation": figures,
+            "training_files": self._training_files(corpus),
+        }
+        if PartialState().is_main_process:
+            save_checkpoint(Checkpoint(as_json(description), stored, self.questions.vocabulary), out)
+            log.info("wrote %s", out)
 
     def train_stage(self, stage: str, folder: Path) -> Soup:
-        """Train one encoder in its subfolder of the run, or fetch it if that is done."""
-        settings = {"recipe": f"grounded {stage}", "config": self.config}
+        """Train one stage in its subfolder of the run, after those that it starts from, or fetch it if that is done."""
+        if stage not in (*SCHEDULES, LESION_SOUP):
+            raise MedVQAError(f"The stages are {', '.join(SCHEDULES)} and {LESION_SOUP}.")
         read_idrid(self.idrid)  # a wrong path must not claim the folder
         with PartialState().main_process_first():
             claim(folder, self.settings)
         if is_finished(folder / stage):
             return finished_soup(folder / stage)
+        if stage == LESION_SOUP:
+            return self._lesion_soup(folder)
         schedule = SCHEDULES[stage]
-        minutes = self.minutes and self.minutes * TIME_SHARES[stage]
+        steps = sum(other.steps for name, other in SCHEDULES.items() if name != "lesions" or not self.start)
+        minutes = self.minutes and self.minutes * schedule.steps / steps
         schedule = replace(schedule, steps=max(1, round(schedule.steps * self.scale)), minutes=minutes, seed=self.seed)
-        return fit(self.task(stage), schedule, folder / stage, settings)
+        task = self._lesion_task(stage, folder) if stage in LESION_STAGES else self.task(stage, folder)
+        kind = "clinics" if stage in INGREDIENTS else stage  # so that `soup` takes the ingredients together
+        return fit(task, schedule, folder / stage, {"recipe": f"grounded {kind}", "config": self.config})
 
-    def task(self, stage: str, on_validation: bool = False) -> Task:
+    def task(self, stage: str, folder: Path, on_validation: bool = False) -> Task:
+        """A stage of the run in `folder`. With `on_validation`, its batches come from the validation data."""
         torch.manual_seed(INITIAL_SEED)
         if stage not in SCHEDULES:
             raise MedVQAError(f"The stages that can be fused are {', '.join(SCHEDULES)}.")
         if stage == "questions":
-            return self.questions.task(on_validation)
-        corpus = self.corpus
+            return self.questions.task(on_validation, folder / stage)
+        begun = folder / stage / "run.json"
+        config = named_outputs(read_json(begun)["settings"]["config"]) if begun.exists() else self.config
+        corpus = self._corpus(folder)
         if on_validation:
-            corpus = [
-                replace(sample, split=split) for sample in corpus if sample.split == "val" for split in ("train", "val")
-            ]
-        if stage == "lesions":
-            lesions = LesionNetwork(self.config["lesion_depths"])
-            lesions.swin.load_pretrained()
-            return LesionTask(lesions, corpus)
-        overview = OverviewNetwork(self.config["overview_depths"])
-        overview.swin.load_pretrained()
-        return OverviewTask(overview, corpus, self.other_pictures("train"))
+            corpus = [replace(one, split=split) for one in corpus if one.split == "val" for split in ("train", "val")]
+        if stage == "readability":
+            return ReadabilityTask(ReadabilityNetwork(), corpus)
+        if stage in LESION_STAGES:
+            return LesionTask(LesionNetwork(config["lesion_depths"], len(config["channels"])), corpus, None, Mix())
+        overview = OverviewNetwork(config["overview_depths"], len(config["verdicts"]))
+        if self.start:
+            overview.load_state_dict(with_new_verdicts(self._started("overview"), len(config["verdicts"])))
+        else:
+            overview.swin.load_pretrained()
+        others = [open_photo(path).pixels for path, split in split_by_pairs(self.not_fundus) if split == "train"]
+        return OverviewTask(overview, corpus, others)
 
-    def train(self, folder: Path, out: Path, command: str) -> None:
-        soups = {stage: self.train_stage(stage, folder) for stage in SCHEDULES}
-        draft = self._uncalibrated(soups)
-        model = GroundedModel(draft, PartialState().device)
-        with torch.no_grad():
-            model.thresholds, accuracies = self._thresholds(model)
-        soups["answerability"] = self._train_head(model, folder / "answerability")
-        description = {
-            **model.description,
-            "command": command,
-            "thresholds": asdict(model.thresholds),
-            "soups": {stage: soup.record for stage, soup in soups.items()},
-            "region_balanced_accuracy": accuracies,
-            "training_files": self._training_files(),
-        }
-        weights = {**draft.weights, "answerability": half_precision(soups["answerability"].weights)}
+    def _lesion_task(self, stage: str, folder: Path) -> LesionTask:
+        after, marks = LESION_STAGES[stage].after, None
+        torch.manual_seed(INITIAL_SEED)
+        network, corpus = LesionNetwork(self.config["lesion_depths"]), self._corpus(folder)
+        if after is None:
+            network.swin.load_pretrained()
+        else:
+            given = self.start and after == "lesions"
+            weights = self._started("lesions") if given else self.train_stage(after, folder).weights
+            teacher = LesionNetwork(self.config["lesion_depths"], len(weights["head.bias"]))
+            teacher.load_state_dict(weights)
+            with PartialState().main_process_first():
+                marks = survey(teacher.to(PartialState().device).eval(), corpus, folder / CACHE / f"marks-{after}")
+            network.load_state_dict(with_new_channels(weights, len(CHANNELS)))
+        return LesionTask(network, corpus, marks, LESION_STAGES[stage].mix)
+
+    def _lesion_soup(self, folder: Path) -> Soup:
+        """The greedy soup of the ingredients. Its record also has each one's validation figures, and its own."""
+        for name in INGREDIENTS:
+            self.train_stage(name, folder)
+        task = self.task("clinics", folder)
+        assert isinstance(task, LesionTask)
+        task.network.to(PartialState().device)
+        ingredients = [replace(kept_checkpoints(folder / name)[0], name=name) for name in INGREDIENTS]
+        soup = greedy_soup(ingredients, task.score)
+        figures = {}
+        for name in (*INGREDIENTS, "soup"):
+            task.score(finished_soup(folder / name).weights if name in INGREDIENTS else soup.weights)
+            figures[name] = task.figures
+        history = finished_soup(folder / "clinics").record["history"]
         if PartialState().is_main_process:
-            save_checkpoint(Checkpoint(as_json(description), weights, self.questions.vocabulary), out)
-            log.info("wrote %s", out)
+            write_json(folder / LESION_SOUP / "history.json", history)
+            write_soup(Soup(soup.weights, {**soup.record, "figures": figures}), folder / LESION_SOUP)
+        PartialState().wait_for_everyone()
+        return finished_soup(folder / LESION_SOUP)
 
-    def _uncalibrated(self, soups: dict[str, Soup]) -> Checkpoint:
-        """At the precision of the checkpoint, so that thresholds are set on the weights that ship."""
-        image = {
-            f"{stage}.{name}": value
-            for stage in ("lesions", "overview")
-            for name, value in soups[stage].weights.items()
-        }
-        torch.manual_seed(self.seed)
-        head = AnswerabilityHead(IMAGE_FEATURES, self.config["electra"]["hidden_size"])
-        weights = {"image": image, "text": soups["questions"].weights, "answerability": head.state_dict()}
-        description = {"recipe": "grounded", "config": self.config, "thresholds": asdict(UNSET)}
-        return Checkpoint(
-            description, {name: half_precision(part) for name, part in weights.items()}, self.questions.vocabulary
-        )
-
-    def _thresholds(self, model: GroundedModel) -> tuple[Thresholds, dict[str, float]]:
-        log.info("setting the thresholds")
-        thresholds = replace(
-            UNSET,
-            quality=quality_floor([quality_of(sample.view, contrast_of(sample.view)) for sample in self.corpus]),
-            question=self.questions.threshold(model.questions.network.state_dict()),
-        )
-        return with_lesion_thresholds(
-            thresholds, {s: model.image.predict(s.view) for s in self.corpus if s.split == "val"}
-        )
-
-    def _train_head(self, model: GroundedModel, folder: Path) -> Soup:
+    def _train_head(self, reader: ImageReader, corpus: list[Sample], folder: Path) -> Soup:
         rng = np.random.default_rng(self.seed)
-        pairs = []
-        for split, asked in (
-            ("train", drawn_questions(1500, self.seed)),
-            ("val", validation_questions()),
-        ):
-            samples = [sample for sample in self.corpus if sample.split == split]
-            count = PHOTOS_FOR_THE_HEAD if split == "train" else PHOTOS_FOR_THE_HEAD // 4
-            chosen = [samples[index] for index in rng.permutation(len(samples))[:count]]
-            pairs.append(FeaturePairs(model, answerability_cases(chosen, self.other_pictures(split), rng), asked))
-        task = HeadTask(model.answerability.requires_grad_(True), *pairs)
-        if PartialState().is_main_process:  # it takes seconds, and must follow any encoder that was fused again
+        claims = [
+            labelled_claims(
+                reader.networks["readability"],
+                [sample for sample in corpus if sample.split == split],
+                max(10, round(pictures * min(1, self.scale))),
+                rng,
+            )
+            for split, pictures in PICTURES_FOR_THE_HEAD.items()
+        ]
+        if PartialState().is_main_process:  # it takes seconds, and must follow any network that was fused again
             shutil.rmtree(folder, ignore_errors=True)
-        return fit(task, replace(HEAD_SCHEDULE, seed=self.seed), folder, {"recipe": "grounded answerability"})
+        torch.manual_seed(self.seed)
+        schedule = replace(HEAD_SCHEDULE, seed=self.seed)
+        return fit(HeadTask(claim_head(), *claims), schedule, folder, {"recipe": "grounded answerability"})
 
-    def _training_files(self) -> dict[str, dict[str, str]]:
+    def _started(self, network: str) -> Weights:
+        assert self.start
+        weights = load_checkpoint(self.start).weights["image"]
+        return {name.partition(".")[2]: value for name, value in weights.items() if name.startswith(f"{network}.")}
+
+    def _corpus(self, folder: Path) -> list[Sample]:
+        with PartialState().main_process_first():
+            return load_corpus(self.idrid, self.no_exudates, self.clinics, folder / CACHE / "photos")
+
+    def _training_files(self, corpus: list[Sample]) -> dict[str, dict[str, str]]:
         """By split and source, the names of the files."""
-        named = [(sample.split, sample.name) for sample in self.corpus]
+        named = [(sample.split, sample.name) for sample in corpus]
         named += [(split, f"not-fundus/{path.stem}") for path, split in split_by_pairs(self.not_fundus)]
         files: dict[str, dict[str, str]] = {}
         for split, name in named:

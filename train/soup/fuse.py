@@ -39,7 +39,9 @@ def fuse(runs: Sequence[Path], method: str, out: Path, command: str) -> None:
         raise MedVQAError(f"Only runs of grounded, {' and '.join(RECIPES)} can be fused, and {runs[0]} isn't one.")
     learned = method == "learned"
     if stage:
-        write_soup(_fused(ingredients, GroundedRecipe.of_run(runs[0].parent).task(stage, learned), method), out)
+        write_soup(
+            _fused(ingredients, GroundedRecipe.of_run(runs[0].parent).task(stage, runs[0].parent, learned), method), out
+        )
     else:
         recipe = RECIPES[name].of_run(runs[0])
         task = recipe.task(learned)

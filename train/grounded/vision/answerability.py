@@ -1,94 +1,93 @@
-"""Teaching the answerability head, on the features of the finished encoders."""
+"""Teaching the answerability head, on the finished readability network's maps."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from medvqa.answers.query import Form, Place, Query
-from medvqa.errors import MedVQAError
-from medvqa.files.photo import open_photo
-from medvqa.inference.grounded import GroundedModel
-from medvqa.inference.vision import prepare
-from medvqa.networks.answerability import AnswerabilityHead
-from medvqa.retina.view import view_of
+from medvqa.answers.claim import Claim, ClaimKind
+from medvqa.answers.places import FOVEA_RADIUS_DD, MACULA_RADIUS_DD
+from medvqa.findings import CERTAIN, MAP_PX, TYPICAL_DD_VIEW_PX, Findings, distances_from
+from medvqa.inference.answerability import CLEAR_MARGIN, place_features, unreadable_shares
+from medvqa.retina.view import VIEW_PX
 from train.engine.loop import Batch, Task
-from train.grounded.text.sampling import Labelled
-from train.grounded.vision.cameras import Rng, pick
+from train.grounded.vision.cameras import Rng, log_uniform, pick
 from train.grounded.vision.corpus import Sample
-from train.grounded.vision.degradations import DEGRADATIONS
-from train.grounded.vision.impostors import TRAINED_KINDS, Pictures
+from train.grounded.vision.crops import anywhere
+from train.grounded.vision.readability import POOR_GROUPS, any_obstacle, example_of
 
-BATCH_SIZE = 256
-VALIDATION_PAIRS = 8000
-PLACES_WITHOUT_THE_MACULA = (Place.UNSTATED, Place.WHOLE, Place.CHOSEN, Place.NEAR_DISC)
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    pixels: np.ndarray
-    gradable: bool
-    shows_macula: bool = True
-
-    def can_answer(self, query: Query) -> bool:
-        needs_macula = query.form is Form.DISTANCE or query.place not in PLACES_WITHOUT_THE_MACULA
-        return self.gradable and query.is_answerable and (self.shows_macula or not needs_macula)
+BATCH_SIZE = 512
+OBSCURED_SHARE = 0.55
+# How much may truly be lost, for a "no" to stand: of a small place, of the whole retina, the fovea and the macula.
+MAX_LOST = {"spot": 0.12, "retina": 0.35, "fovea": 0.12, "macula": 0.22}
 
 
-def answerability_cases(samples: Sequence[Sample], not_fundus: Pictures, rng: Rng) -> Iterator[Case]:
-    """Each photo, and for each a picture that can't be graded: it degraded, its macula cut off, or no fundus at all."""
-    retinas = [sample.view.pixels for sample in samples]
-    for index, sample in enumerate(samples):
-        pixels = sample.view.pixels
-        yield Case(pixels, gradable=True)
-        if index % 4 == 0 and sample.disc and sample.fovea:
-            edge = round(0.65 * sample.fovea[0] + 0.35 * sample.disc[0])
-            yield Case(
-                pixels[:, edge:] if sample.disc[0] > edge else pixels[:, :edge], gradable=True, shows_macula=False
-            )
-        elif index % 4 == 1:
-            yield Case(pick(TRAINED_KINDS, rng)(retinas, rng), gradable=False)
-        else:
-            yield Case(DEGRADATIONS[rng.choice(list(DEGRADATIONS))](pixels, rng), gradable=False)
-    yield from (Case(picture, gradable=False) for picture in not_fundus)
+@torch.no_grad()
+def labelled_claims(readability: nn.Module, samples: list[Sample], pictures: int, rng: Rng) -> Batch:
+    """Claims about real and partly hidden photos, with whether each can be borne. Those in doubt are left out."""
+    device = next(readability.parameters()).device
+    samples = [sample for sample in samples if sample.group in ("idrid", "normal", "unreadable")]
+    rows: list[tuple[np.ndarray, int, bool]] = []
+    for _ in range(pictures):
+        sample = pick(samples, rng)
+        hidden = sample.group not in POOR_GROUPS and rng.random() < OBSCURED_SHARE
+        example = example_of(sample, any_obstacle(rng) if hidden else None, rng, altered=hidden)
+        logits = readability(torch.from_numpy(example.texture[None]).to(device))[0, 0].float().cpu().numpy()
+        seen, lost, doubtful = (
+            cv2.resize(cells.astype(np.float32), (MAP_PX, MAP_PX))
+            for cells in (logits, (example.trust > 0) & (example.readable == 0), example.trust * example.readable == 0)
+        )
+        findings = Findings(
+            {}, sample.layers[::2, ::2, 3] > 0, None, sample.fovea, TYPICAL_DD_VIEW_PX, readability=seen
+        )
+        at_best, at_worst = (CERTAIN * (0.5 - cells) for cells in (lost, doubtful))
+        for claim in _claims(findings, rng):
+            if (borne := _is_borne(claim, at_best, findings)) == _is_borne(claim, at_worst, findings):
+                rows.append((place_features(findings, claim), list(ClaimKind).index(claim.kind), borne))
+    places, kinds, targets = (torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True))
+    return {"place": places, "kind": F.one_hot(kinds, len(ClaimKind)).float(), "target": targets.float()}
 
 
-class FeaturePairs:
-    """Every case paired with every question."""
+def _claims(findings: Findings, rng: Rng) -> list[Claim]:
+    def circle(centre: np.ndarray | tuple[float, float], radius_dd: float) -> np.ndarray:
+        return findings.retina & (distances_from(tuple(centre)) <= radius_dd * findings.disc_diameter)
 
-    def __init__(self, model: GroundedModel, cases: Iterator[Case], questions: Labelled) -> None:
-        images, targets = [], []
-        for case in cases:
-            try:
-                view = view_of(open_photo(case.pixels))
-            except MedVQAError:  # refused before any network sees it
-                continue
-            images.append(model.image_features(model.image.overviews([prepare(view)])[0]))
-            targets.append([case.can_answer(query) for _, query in questions])
-        self.images = torch.cat(images).cpu()
-        pieces = model.questions.network.electra.pieces.weight.float().cpu()
-        self.texts = torch.stack([pieces[model.questions.encoder.encode(text).tokens].mean(0) for text, _ in questions])
-        self.targets = torch.tensor(targets).float()
+    fovea = findings.fovea or (VIEW_PX / 2, VIEW_PX / 2)
+    places = [findings.retina] * 2 + [circle(fovea, radius) for radius in (FOVEA_RADIUS_DD, MACULA_RADIUS_DD)]
+    places += [circle(anywhere(rng), log_uniform(0.3, 3, rng)) for _ in range(3)]
+    anything = pick([*places, np.zeros_like(findings.retina)], rng)
+    return [
+        *(Claim(ClaimKind.ABSENCE, place) for place in places),
+        *(Claim(ClaimKind.PRESENCE, circle(anywhere(rng), 0.1), margin=log_uniform(0.05, 8, rng)) for _ in range(3)),
+        Claim(ClaimKind.PRESENCE, pick(places, rng), pick([0.5, 1], rng), log_uniform(0.05, 8, rng)),
+        Claim(ClaimKind.ABSENCE, anything, coverage=0.5),
+        Claim(pick(list(ClaimKind), rng), anything, pick([0.5, 1], rng)),
+    ]
 
-    def draw(self, count: int, rng: Rng) -> Batch:
-        image, text = (torch.from_numpy(rng.integers(size, size=count)) for size in self.targets.shape)
-        return {"image": self.images[image], "text": self.texts[text], "target": self.targets[image, text]}
+
+def _is_borne(claim: Claim, readability: np.ndarray, findings: Findings) -> bool:
+    """The rule that the head learns to apply to a predicted map, here applied to the true one."""
+    if claim.kind is ClaimKind.UNSUPPORTED or not claim.cells.any():
+        return False
+    share, fovea, macula, size = unreadable_shares(readability, claim.cells, findings)
+    if claim.kind is ClaimKind.PRESENCE:
+        return claim.margin > CLEAR_MARGIN or share < 0.5
+    allowed = np.interp(size, [0, 1], [MAX_LOST["spot"], MAX_LOST["retina"]])
+    return bool(claim.coverage >= 1 and share < allowed and fovea < MAX_LOST["fovea"] and macula < MAX_LOST["macula"])
 
 
 class HeadTask(Task):
-    def __init__(self, head: AnswerabilityHead, training: FeaturePairs, validation: FeaturePairs) -> None:
+    def __init__(self, head: nn.Module, training: Batch, validation: Batch) -> None:
         super().__init__(head)
-        self.training = training
-        self.validation = validation.draw(VALIDATION_PAIRS, np.random.default_rng(0))
+        self.training, self.validation = training, validation
 
     def batch(self, index: int, rng: Rng) -> Batch:
-        return self.training.draw(BATCH_SIZE, rng)
+        rows = torch.from_numpy(rng.integers(len(self.training["target"]), size=BATCH_SIZE))
+        return {name: column[rows] for name, column in self.training.items()}
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        return F.mse_loss(network(F.dropout(batch["image"], 0.1, network.training), batch["text"]), batch["target"])
+        return F.mse_loss(network(batch["place"], batch["kind"]), batch["target"])
 
     def validate(self) -> float:
         """One minus the mean squared error."""

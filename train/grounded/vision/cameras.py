@@ -40,8 +40,8 @@ def recoloured(contrast: np.ndarray, rng: Rng) -> np.ndarray:
     return cv2.transform(contrast, np.array(mixing, np.float32))
 
 
-def with_reflections(contrast: np.ndarray, rng: Rng) -> np.ndarray:
-    """Add the bright things that are not exudates: the sheen of a young retina, light on vessels, dust on the lens."""
+def with_sheen(contrast: np.ndarray, rng: Rng) -> np.ndarray:
+    """Add the normal bright things that are not exudates: the sheen of a young retina, and light on vessels."""
     side = len(contrast)
     vessels = np.clip(-1.6 * blurred(contrast[..., 1].copy(), 1.2) - 0.4, 0, 1)
     shine = np.zeros((side, side), np.float32)
@@ -59,15 +59,6 @@ def with_reflections(contrast: np.ndarray, rng: Rng) -> np.ndarray:
         shine += _streaks(side, rng) * np.clip(smooth_noise(side, 90, rng), 0, 1) * rng.uniform(0.1, 0.35)
     if rng.random() < 0.3:  # the light reflex along an artery
         shine += np.clip(3 * blurred(vessels, 1.5) - 2, 0, 1) * np.clip(smooth_noise(side, 25, rng), 0, 1) * 1.8
-    if rng.random() < 0.25:  # dust, out of focus
-        spot = cv2.circle(np.zeros_like(shine), rng.integers(side, size=2).tolist(), int(rng.integers(6, 18)), 1, -1)
-        shine += blurred(spot, rng.uniform(1.5, 4)) * rng.uniform(0.3, 1.2)
-    if rng.random() < 0.25:  # round and soft-edged, as drusen are and exudates are not
-        y, x = np.indices((side, side), np.float32)
-        for spot_x, spot_y in rng.uniform(0, side, (rng.integers(1, 5), 2)):
-            shine += rng.uniform(0.5, 1.6) * np.exp(
-                -((x - spot_x) ** 2 + (y - spot_y) ** 2) / (2 * rng.uniform(2.3, 4.5) ** 2)
-            )
     white = np.array([rng.uniform(0.5, 1.1), 1, rng.uniform(0.5, 1.4)], np.float32)
     return contrast + shine[..., None] * white
 
@@ -108,3 +99,9 @@ def jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
     """RGB pixels after a trip through JPEG."""
     encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return cv2.imdecode(encoded, cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def at_resolution(pixels: np.ndarray, share: float) -> np.ndarray:
+    """As if it had been stored with `share` of the pixels along each side."""
+    small = cv2.resize(pixels, None, fx=share, fy=share, interpolation=cv2.INTER_AREA)
+    return cv2.resize(small, pixels.shape[1::-1])

@@ -1,4 +1,4 @@
-"""Training crops for the lesion network, with per-pixel targets from masks, grades and the network's own marks."""
+"""Training crops for the lesion network, with per-pixel targets from masks, diagnoses and a survey's marks."""
 
 from dataclasses import dataclass
 
@@ -6,92 +6,166 @@ import cv2
 import numpy as np
 
 from medvqa.answers.query import LESIONS, Finding
-from medvqa.findings import MAP_PX
 from medvqa.networks.lesions import CHANNELS
 from medvqa.retina.view import VIEW_PX
-from train.grounded.vision.cameras import Rng, blurred, log_uniform, recoloured, reshot, smooth_noise, with_reflections
+from train.grounded.vision import look_alikes
+from train.grounded.vision.cameras import (
+    Rng,
+    at_resolution,
+    blurred,
+    log_uniform,
+    recoloured,
+    reshot,
+    smooth_noise,
+    with_sheen,
+)
 from train.grounded.vision.corpus import Sample
+from train.grounded.vision.survey import Survey, as_logits
 
 CROP_PX = 224
-EXUDATES = CHANNELS.index(Finding.HARD_EXUDATES)
-DISC = CHANNELS.index(Finding.DISC)
-DISC_RADIUS_MAP_PX = 34  # typical of IDRiD
-UNSURE = 1  # in a map of the network's own marks, beside 0 and 255
+TARGET_PX = CROP_PX // 2
+EXUDATES, HAEMORRHAGES, MICROANEURYSMS, COTTON_WOOL, DISC, DRUSEN, SCARS, REFLECTIONS, MARKS = range(len(CHANNELS))
+DISC_RADIUS_VIEW_PX = 68  # typical of IDRiD
+# A survey's logits: a mark is a label above the first, and the retina is clear below the second.
+SURE_LOGIT, CLEAR_LOGIT = 1.0, -3.5
+LOOK_ALIKE_LOGIT = -2.0  # in an eye with drusen or scars, whatever looks this much like a pale lesion is one of them
+BRIGHT_CONTRAST = 0.35
 
 
 @dataclass
 class Crop:
     contrast: np.ndarray  # (CROP_PX, CROP_PX, 3) float32
-    target: np.ndarray  # (CROP_PX / 2, CROP_PX / 2, CHANNELS) float32, 0 to 1
+    lighting: np.ndarray  # (CROP_PX, CROP_PX, 4) float32: the background's RGB, and the gain
+    retina: np.ndarray  # (CROP_PX, CROP_PX, 1) bool
+    target: np.ndarray  # (TARGET_PX, TARGET_PX, CHANNELS) float32, 0 to 1
     known: np.ndarray  # like target: 1 where it can be trusted
+    resolution: float  # the photo's pixels for each of the view's, up to 1
 
 
-def cut_crop(sample: Sample, near: np.ndarray, rng: Rng, own_marks: np.ndarray | None = None) -> Crop:
+def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng) -> Crop:
     """A turned, scaled and perhaps mirrored crop that holds the point `near`, (x, y) in view pixels."""
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [rng.choice([-1, 1]), 1]
     turn *= log_uniform(0.8, 1.35, rng)
-    landing = rng.uniform(0.12, 0.88, 2) * CROP_PX
+    shift = rng.uniform(0.12, 0.88, 2) * CROP_PX - turn @ near
 
-    def warp(pixels: np.ndarray, stride: int, origin: np.ndarray) -> np.ndarray:
-        shift = (landing - turn @ (near - origin)) / stride + turn @ [0.5, 0.5] - 0.5
-        return cv2.warpAffine(pixels, np.column_stack([turn, shift]), (CROP_PX // stride,) * 2)
+    def warp(layers: np.ndarray, side: int) -> np.ndarray:
+        """From a map of the whole view, at any size, to a (side, side) map of the crop."""
+        linear = turn * VIEW_PX / len(layers) * side / CROP_PX
+        return cv2.warpAffine(layers, np.c_[linear, shift * side / CROP_PX + linear.sum(1) / 2 - 0.5], (side, side))
 
-    # Only the neighbourhood is converted from float16.
-    left, top = np.maximum(0, near.astype(int) - 360)
-    window = sample.contrast[top : top + 720, left : left + 720].astype(np.float32)
-    target, known = zip(*(_labels(sample, channel, own_marks) for channel in range(len(CHANNELS))), strict=True)
-    side = CROP_PX // 2
-
-    def stacked(layers: tuple[np.ndarray | float, ...]) -> np.ndarray:
-        return np.dstack(
-            [warp(x, 2, np.zeros(2)) / 255 if isinstance(x, np.ndarray) else np.full((side, side), x) for x in layers]
-        ).astype(np.float32)
-
-    return Crop(warp(window, 1, np.array([left, top])), stacked(target), (stacked(known) > 0.5).astype(np.float32))
-
-
-def _labels(
-    sample: Sample, channel: int, own_marks: np.ndarray | None
-) -> tuple[np.ndarray | float, np.ndarray | float]:
-    """One channel's target and where it is known: each a uint8 map, or one value from 0 to 1."""
-    if sample.marks is not None:
-        return np.ascontiguousarray(sample.marks[..., channel]), 1.0
-    if channel == DISC and sample.disc:
-        centre = round(sample.disc[0] / 2), round(sample.disc[1] / 2)
-        core = cv2.circle(np.zeros((MAP_PX, MAP_PX), np.uint8), centre, round(0.6 * DISC_RADIUS_MAP_PX), 255, -1)
-        return core, cv2.circle(np.full_like(core, 255), centre, round(1.4 * DISC_RADIUS_MAP_PX), 0, -1) | core
-    if channel == EXUDATES and own_marks is not None:
-        return cv2.compare(own_marks, 255, cv2.CMP_EQ), cv2.compare(own_marks, UNSURE, cv2.CMP_NE)
-    if channel == EXUDATES:
-        return 0.0, float(not sample.has_exudates)
-    return 0.0, float(CHANNELS[channel] in LESIONS and not sample.has_retinopathy)
+    layers, lighting = warp(sample.layers, CROP_PX), warp(sample.lighting, CROP_PX)
+    retina = layers[..., 3:] == 255
+    contrast = (layers[..., :3] - lighting[..., :3]) * (lighting[..., 3:] * retina)
+    target, known = np.zeros((2, TARGET_PX, TARGET_PX, len(CHANNELS)), np.float32)
+    known[..., [MARKS, *(CHANNELS.index(finding) for finding, has in sample.has.items() if not has)]] = 1
+    bright = cv2.resize(blurred(contrast[..., 1].copy(), 1.5), (TARGET_PX, TARGET_PX)) > BRIGHT_CONTRAST
+    for channel in DRUSEN, SCARS, REFLECTIONS:  # all are pale, so only what is pale is in doubt
+        known[..., channel] = np.maximum(known[..., channel], ~bright)
+    if sample.has_marks:
+        target[..., : DISC + 1], known[:] = warp(sample.marks, TARGET_PX) / 255, 1
+    elif survey:
+        _label_from_survey(sample, as_logits(warp(survey.levels(sample), TARGET_PX)), survey, target, known)
+    if sample.disc and not sample.has_marks:
+        y, x = (np.indices(bright.shape) + 0.5) * 2
+        centre = turn @ sample.disc + shift
+        radii = np.hypot(x - centre[0], y - centre[1]) / (DISC_RADIUS_VIEW_PX * np.hypot(*turn[0]))
+        target[..., DISC], known[..., DISC] = radii < 0.6, (radii < 0.6) | (radii > 1.4)
+    return Crop(contrast, lighting, retina, target, known, min(1, sample.frame.side / VIEW_PX))
 
 
-def paste_exudates(crop: Crop, donor: Crop, rng: Rng) -> None:
-    """Copy some of the donor's exudates, so that a camera with only healthy photos doesn't come to mean healthy."""
-    side = CROP_PX // 2
-    _, patches = cv2.connectedComponents((donor.target[..., EXUDATES] > 0.05).astype(np.uint8))
-    chosen = (rng.random(patches.max() + 1) < rng.uniform(0.3, 1))[patches] & (patches > 0)
-    green = cv2.resize(blurred(crop.contrast[..., 1].copy(), 2), (side, side))
-    chosen &= (green > -0.6) & (green < 1) & (green != 0)  # not on a vessel, the disc or the border
-    alpha = np.clip(1.5 * blurred(cv2.dilate(chosen.astype(np.float32), np.ones((3, 3))), 0.8), 0, 1)
-    alpha = cv2.resize(alpha, (CROP_PX, CROP_PX))[..., None]
-    lesions = recoloured(donor.contrast, rng) * (donor.contrast[..., 1:2] > 0) * rng.uniform(0.85, 1.4)
-    crop.contrast += alpha * lesions
-    crop.target[..., EXUDATES] = np.maximum(crop.target[..., EXUDATES], donor.target[..., EXUDATES] * chosen)
+def _label_from_survey(
+    sample: Sample, logits: np.ndarray, survey: Survey, target: np.ndarray, known: np.ndarray
+) -> None:
+    """Trust the survey's clear marks wherever the diagnosis allows them."""
+    for channel, finding in enumerate((*LESIONS, Finding.DISC)):
+        allowed = sample.has.get(finding, bool(sample.referable) or finding is Finding.DISC)
+        if allowed:
+            floor = SURE_LOGIT
+            if sample.has.get(finding):  # the grade vouches for the best candidate, however faint
+                floor = min(0, max(-2.5, survey.spots(sample)[channel, 0, 2] - 0.7))
+            sure = logits[..., channel] > floor
+            target[..., channel], known[..., channel] = sure, sure | ~_grown(logits[..., channel] > CLEAR_LOGIT)
+    pale = logits[..., [EXUDATES, COTTON_WOOL]].max(axis=2) > LOOK_ALIKE_LOGIT
+    for channel in DRUSEN, SCARS:
+        if sample.has.get(CHANNELS[channel]):
+            sure = pale | (logits[..., channel] > 0) if channel < logits.shape[2] else pale
+            sure = sure & (logits[..., DISC] < 0)
+            target[..., channel] = sure
+            known[..., channel] = sure | ((known[..., channel] > 0) & ~_grown(sure))
+            known[sure, REFLECTIONS] = 1
+    known[target[..., : DISC + 1].any(axis=2), DISC + 1 :] = 1
 
 
-def as_another_camera(crop: Crop, rng: Rng) -> Crop:
-    retina = crop.contrast[..., 1:2] != 0
-    contrast = recoloured(crop.contrast, rng)
-    if rng.random() < 0.35:
-        contrast = with_reflections(contrast, rng)
-    contrast = contrast * np.exp(0.12 * smooth_noise(CROP_PX, 150, rng))[..., None]
-    return Crop(reshot(contrast, rng) * retina, crop.target, crop.known)
+def _grown(cells: np.ndarray) -> np.ndarray:
+    return cv2.dilate(cells.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+
+
+def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> None:
+    """Copy some of the donor's lesions, so that neither a camera nor its sharpness comes to mean a diagnosis."""
+    green = cv2.resize(blurred(crop.contrast[..., 1].copy(), 2), (TARGET_PX, TARGET_PX))
+    room = (green > -0.6) & (green < 1) & (green != 0)  # not on a vessel, the disc or the border
+    lesions = recoloured(donor.contrast, rng) * rng.uniform(0.75, 1.35)
+    if crop.resolution < donor.resolution:
+        lesions = at_resolution(lesions, crop.resolution)
+    for channel in channels:
+        count, patches = cv2.connectedComponents((donor.target[..., channel] > 0.05).view(np.uint8))
+        if count == 1:
+            continue
+        chosen = (rng.random(count) < rng.uniform(0.3, 1))[patches] & (patches > 0) & room
+        alpha = np.clip(1.5 * blurred(cv2.dilate(chosen.astype(np.float32), np.ones((3, 3))), 0.8), 0, 1)
+        own_side = (lesions[..., 1] < 0) == (channel in (HAEMORRHAGES, MICROANEURYSMS))
+        crop.contrast += (cv2.resize(alpha, (CROP_PX, CROP_PX)) * own_side)[..., None] * lesions
+        crop.target[..., channel] = np.maximum(crop.target[..., channel], donor.target[..., channel] * chosen)
+        crop.known[chosen] = 1
+
+
+def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
+    """Change the camera and add look-alikes. `strength` scales how often, and is about 1."""
+    crop.contrast = recoloured(crop.contrast, rng)
+    if rng.random() < 0.25 * strength:
+        crop.contrast = with_sheen(crop.contrast, rng)
+    if rng.random() < 0.06 * strength:
+        spots = look_alikes.drusen(CROP_PX, rng)
+        yellow = rng.uniform(0.5, 1.6) * np.array([rng.uniform(0.6, 1.5), 1, rng.uniform(0, 0.6)], np.float32)
+        crop.contrast = crop.contrast + spots[..., None] * yellow
+        _label(crop, DRUSEN, spots, covers=False)
+    if rng.random() < 0.1 * strength:
+        white = 255 * np.array([rng.uniform(0.85, 1), rng.uniform(0.9, 1), rng.uniform(0.65, 1)], np.float32)
+        shape = look_alikes.lens_reflections(CROP_PX, rng)
+        opacity = min(1, log_uniform(0.08, 2, rng))
+        _paint(crop, shape * opacity, white)
+        _label(crop, REFLECTIONS, shape, covers=opacity > 0.4)
+    if rng.random() < 0.1 * strength:
+        shape = look_alikes.drawn_mark(CROP_PX, rng)
+        if rng.random() < 0.15:  # an outline or a shadow
+            _paint(crop, cv2.dilate(shape, np.ones((3, 3))), np.zeros(3, np.float32))
+        _paint(crop, shape, look_alikes.ink(rng))
+        _label(crop, MARKS, cv2.dilate(shape, np.ones((3, 3))), covers=True)
+    contrast = crop.contrast * np.exp(0.12 * smooth_noise(CROP_PX, 150, rng))[..., None]
+    if crop.resolution == 1 and rng.random() < 0.22 * strength:
+        contrast = at_resolution(contrast, rng.uniform(0.42, 0.75))
+    crop.contrast = (reshot(contrast, rng) if rng.random() < 0.8 * strength else contrast) * crop.retina
+    crop.target *= crop.retina[::2, ::2]
+    return crop
+
+
+def _paint(crop: Crop, opacity: np.ndarray, colour: np.ndarray) -> None:
+    painted = (colour - crop.lighting[..., :3]) * crop.lighting[..., 3:]
+    crop.contrast = crop.contrast + opacity[..., None] * (painted - crop.contrast)
+
+
+def _label(crop: Crop, channel: int, shape: np.ndarray, covers: bool) -> None:
+    shape = cv2.resize(shape, (TARGET_PX, TARGET_PX), interpolation=cv2.INTER_AREA)
+    inside = shape > 0.35
+    if covers:
+        crop.target[inside] = 0
+        crop.known[inside] = 1
+    crop.known[shape > 0.1, channel] = 0
+    crop.target[inside, channel] = crop.known[inside, channel] = 1
 
 
 def anywhere(rng: Rng) -> np.ndarray:
     """A point of the field, more often near its middle, where the macula is."""
-    angle, radius = rng.uniform(0, 2 * np.pi), 0.44 * VIEW_PX * rng.random() ** 0.7
+    angle, radius = rng.uniform(0, 2 * np.pi), 0.47 * VIEW_PX * rng.random() ** 0.7
     return VIEW_PX / 2 + radius * np.array([np.cos(angle), 0.85 * np.sin(angle)])

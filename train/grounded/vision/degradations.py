@@ -1,4 +1,4 @@
-"""Spoiling a photo until its small exudates can't be seen. No data set here labels quality."""
+"""Spoiling a whole photo until its small exudates can't be seen. The grounded model never trains on these."""
 
 from collections.abc import Callable
 

@@ -102,19 +102,68 @@ def outer_eye(retinas: Pictures, rng: Rng) -> np.ndarray:
 
 
 def ultra_widefield(retinas: Pictures, rng: Rng) -> np.ndarray:
-    """A retina squeezed into the middle of an oval, in the red and green of a scanning laser."""
+    """A retina in the middle of a far wider one, in true colour or in the red and green of a scanning laser."""
     y, x = (np.indices((SIDE, SIDE), np.float32) - SIDE / 2) / (SIDE / 2)
-    retina = pick(retinas, rng)
-    reach = np.hypot(x, y) + 1e-6
-    stretch = 0.4 * len(retina) * np.tanh(rng.uniform(3, 4.5) * reach) / reach
-    picture = cv2.remap(retina, len(retina) / 2 + x * stretch, len(retina) / 2 + y * stretch, cv2.INTER_LINEAR)
-    tint = np.array([rng.uniform(70, 150), rng.uniform(70, 130), rng.uniform(0, 25)]) / (picture.mean((0, 1)) + 1)
-    shading = np.exp(
-        0.15 * np.dstack([smooth_noise(SIDE, 120, rng) for _ in range(3)]) - rng.random() * reach[..., None] ** 2
+    retina, reach = pick(retinas, rng), np.hypot(x, y) + np.float32(1e-6)
+    middle, pole = len(retina) / 2, rng.uniform(0.18, 0.45)  # how much of the width the photo itself takes
+    if rng.random() < 0.3:  # its rim stretched outwards
+        stretch = 0.8 * middle * np.tanh(reach / (0.8 * pole)) / reach
+        picture = cv2.remap(retina, middle + x * stretch, middle + y * stretch, cv2.INTER_LINEAR).astype(np.float32)
+    else:  # a drawn periphery
+        lit = cv2.erode((retina[..., 0] > 0).astype(np.float32), np.ones((11, 11)), borderValue=0)
+        colour, box = np.array(cv2.mean(retina, lit.astype(np.uint8))[:3], np.float32), (len(retina) // 3,) * 2
+        shading = cv2.blur(retina * lit[..., None], box) / (cv2.blur(lit, box)[..., None] + 1e-3)
+        even = np.dstack([blurred(retina, 0.5) * colour / (shading + 1), blurred(lit, 2)])  # so that no seam shows
+        picture, inner = np.split(
+            cv2.remap(even, middle * (1 + x / pole), middle * (1 + y / pole), cv2.INTER_LINEAR), [3], axis=2
+        )
+        mottling = sum(smooth_noise(SIDE, grain, rng) * rng.uniform(0, 0.05) for grain in (2, 6, 25))
+        periphery = _bytes(colour * (1 + np.atleast_3d(mottling)))
+        _radiating_vessels(periphery, 0.7 * pole, (colour * rng.uniform(0.6, 0.9)).tolist(), rng)
+        picture = inner * picture + (1 - inner) * periphery
+    if rng.random() < 0.65:
+        picture *= np.array([rng.uniform(60, 160), rng.uniform(60, 140), rng.uniform(0, 30)]) / (
+            picture.mean((0, 1)) + 1
+        )
+    clouds = np.dstack([smooth_noise(SIDE, 120, rng) for _ in range(3)])
+    picture *= np.exp(rng.uniform(0, 0.2) * clouds - rng.uniform(-0.4, 1) * reach[..., None] ** 2)
+    height = rng.uniform(0.65, 1)
+    picture = _bytes(
+        picture * blurred(_oval(rng, *np.array([1, height]) * rng.uniform(1, 1.35)), rng.uniform(1, 12))[..., None]
     )
-    picture = _bytes(picture * tint * shading * blurred(_oval(rng, 1, rng.uniform(0.65, 0.95)), 6)[..., None])
-    _scribble(picture, int(rng.integers(10)), [40, 35, 10], rng)
-    return picture
+    lash = _colour(rng, high=(40, 40, 20)) if rng.random() < 0.6 else _colour(rng, (120, 130, 0), (230, 240, 120))
+    for root in rng.uniform(0, SIDE, rng.choice([0, 0, 0, 10, 30])):
+        side = rng.choice([-1, 1])
+        ends = [
+            (root, SIDE / 2 * (1 + side * height)),
+            (root + rng.normal(0, 20), SIDE / 2 * (1 + side * rng.uniform(0.4, 0.7))),
+        ]
+        cv2.line(picture, *np.array(ends, int).tolist(), lash, int(rng.integers(1, 6)), cv2.LINE_AA)
+    margin = round(SIDE * (1 - height) / 2)
+    return picture[margin : SIDE - margin]
+
+
+def _radiating_vessels(picture: np.ndarray, start: float, colour: list[float], rng: Rng) -> None:
+    for angle in rng.uniform(0, 2 * np.pi, rng.integers(12, 45)):
+        heading = angle + rng.normal(0, 0.35) + np.cumsum(rng.normal(0, 0.18, 25))
+        first = SIDE / 2 * (1 + start * rng.uniform(1, 2.5) * np.array([np.cos(angle), np.sin(angle)]))
+        path = first + np.cumsum(7 * np.column_stack([np.cos(heading), np.sin(heading)]), axis=0)
+        cv2.polylines(picture, [path.astype(np.int32)], False, colour, 1, cv2.LINE_AA)
+
+
+def montage(retinas: Pictures, rng: Rng) -> np.ndarray:
+    """Several photos in one picture: whole, or cut to rectangles that may leave no gap."""
+    rows, columns = pick([(1, 2), (2, 1), (2, 2), (2, 2), (2, 2), (2, 3), (3, 3), (1, 3)], rng)
+    side, trim = SIDE // max(rows, columns), rng.choice([0, rng.uniform(0.03, 0.22)])
+    gap, page = int(rng.choice([0, 0, 2, 6])), rng.choice([0, 0, 255])
+
+    def tile() -> np.ndarray:
+        retina = pick(retinas, rng)
+        cut = round(trim * len(retina))
+        inner = cv2.resize(retina[cut : len(retina) - cut, cut : len(retina) - cut], (side, side))
+        return np.pad(inner, ((gap, gap), (gap, gap), (0, 0)), constant_values=page)
+
+    return np.vstack([np.hstack([tile() for _ in range(columns)]) for _ in range(rows)])
 
 
 def face(retinas: Pictures, rng: Rng) -> np.ndarray:
@@ -153,5 +202,6 @@ def blank(retinas: Pictures, rng: Rng) -> np.ndarray:
 
 
 Maker = Callable[[Pictures, Rng], np.ndarray]
-TRAINED_KINDS: tuple[Maker, ...] = (scene, scene, scene, shapes, shapes, outer_eye, ultra_widefield)
+TRAINED_KINDS: tuple[Maker, ...] = (scene, scene, scene, shapes, shapes, outer_eye)
+WIDE_KINDS: tuple[Maker, ...] = (ultra_widefield, ultra_widefield, montage)  # retinas, but not one field of one
 LEFT_OUT_KINDS: tuple[Maker, ...] = (face, document, oct_scan, angiogram, blank)

@@ -1,28 +1,55 @@
 """Teaching the lesion network."""
 
 import logging
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
+from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from medvqa.answers.query import LESIONS
+from medvqa.answers.query import LESIONS, Finding
 from medvqa.networks.lesions import LesionNetwork
 from train.engine.loop import Batch, Task
 from train.grounded.vision.cameras import Rng, pick
 from train.grounded.vision.corpus import Sample
-from train.grounded.vision.crops import EXUDATES, UNSURE, Crop, anywhere, as_another_camera, cut_crop, paste_exudates
+from train.grounded.vision.crops import (
+    DRUSEN,
+    EXUDATES,
+    SCARS,
+    Crop,
+    anywhere,
+    as_another_camera,
+    cut_crop,
+    paste_lesions,
+)
+from train.grounded.vision.survey import Survey, logits_on_retina
 
 log = logging.getLogger(__name__)
 
-CHANNEL_WEIGHTS = (1.0, 0.35, 0.25, 0.3, 0.2)
+CHANNEL_WEIGHTS = (1.0, 0.4, 0.25, 0.3, 0.15, 0.2, 0.12, 0.15, 0.15)
 PRETRAINED_RATE_SHARE = 0.12
-LAST_REVIEW = 0.65  # of the run: a later search of the photos would cost more than it could still teach
-SUSPECTS_PER_PHOTO = 6
+NEGATIVES_VALIDATED = 110  # of the other cameras' photos, which would otherwise take most of a run's time
+SUSPECT_SHARE = 0.7  # of the crops from eyes without exudates, those that hold a spot that the survey fell for
+
+
+@dataclass(frozen=True)
+class Mix:
+    """How many of a batch's crops come from each kind of photo, and how often they are altered."""
+
+    marked_exudates: int = 3
+    marked_others: int = 2
+    graded: int = 2  # IDRiD's eyes with exudates and no mask
+    referable: int = 1  # other cameras' eyes with retinopathy
+    clear: int = 1  # IDRiD's eyes without exudates
+    normal: int = 2
+    drusen: int = 2
+    look_alikes: int = 1
+    augmentation: float = 1.0
 
 
 def with_slower_swin(network: nn.Module, learning_rate: float) -> list[dict[str, Any]]:
@@ -38,129 +65,154 @@ def with_slower_swin(network: nn.Module, learning_rate: float) -> list[dict[str,
     ]
 
 
-class LesionTask(Task):
-    """Masks teach what lesions look like. Graded photos add hard negatives, and exudates that the network finds."""
+def with_new_channels(weights: dict[str, Tensor], channels: int) -> dict[str, Tensor]:
+    """A lesion network's weights, with each look-alike that it lacks starting as a shy copy of the exudates."""
+    weights = dict(weights)
+    for name in ("head.weight", "head.bias", "context_head.weight", "context_head.bias"):
+        added = weights[name][[EXUDATES] * (channels - len(weights[name]))]
+        weights[name] = torch.cat([weights[name], added - 1 if name.endswith("bias") else added])
+    return weights
 
-    def __init__(self, network: LesionNetwork, corpus: list[Sample]) -> None:
-        super().__init__(network)
+
+class LesionTask(Task):
+    """Masks teach what lesions look like. A survey of the other photos adds hard negatives, and more lesions."""
+
+    network: LesionNetwork
+
+    def __init__(self, network: LesionNetwork, corpus: list[Sample], survey: Survey | None, mix: Mix) -> None:
+        super().__init__(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        self.survey, self.mix = survey, mix
         training = [sample for sample in corpus if sample.split == "train"]
-        self.validation = [sample for sample in corpus if sample.split == "val"]
-        self.masked = [sample for sample in training if sample.marks is not None]
-        self.graded = [sample for sample in training if sample.grade]
-        self.clear = [sample for sample in training if sample.grade == 0 and sample.source.startswith("idrid")]
-        self.other_cameras = [sample for sample in training if not sample.source.startswith("idrid")] or self.clear
+        masked = [sample for sample in training if sample.has_marks]
         self.lesions = [
-            [(sample, centres) for sample in self.masked if len(centres := _centres(sample, channel))]
+            [(sample, centres) for sample in masked if len(centres := _centres(sample, channel))]
             for channel in range(len(LESIONS))
         ]
-        self.memory = {"suspects": {}, "own_marks": {}}
+        clear = [sample for sample in training if sample.grade == 0]
+
+        def of(*groups: str) -> list[Sample]:
+            return [sample for sample in training if sample.group in groups] or clear
+
+        self.pools = {
+            "graded": [sample for sample in training if sample.grade] or clear,
+            # A survey takes laser scars for exudates.
+            "referable": [sample for sample in of("referable", "exudates") if "laser" not in sample.diagnosis],
+            "clear": clear,
+            "normal": of("normal", "mild"),
+            "drusen": of("drusen"),
+            "look_alikes": of("look-alike"),
+        }
+        self.suspects = {name: _suspects(pool, survey) for name, pool in self.pools.items()} if survey else {}
+        known = [sample for sample in corpus if sample.split == "val" and Finding.HARD_EXUDATES in sample.has]
+        others = [sample for sample in known if not sample.idrid]
+        self.validation = [sample for sample in known if sample.idrid]
+        self.validation += [
+            others[at] for at in np.random.default_rng(0).permutation(len(others))[:NEGATIVES_VALIDATED]
+        ]
+        self.figures: dict[str, float] = {}  # the parts of the last validation's score
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return with_slower_swin(self.network, learning_rate)
 
     def batch(self, index: int, rng: Rng) -> Batch:
-        crops = [
-            *(self._on_lesion(EXUDATES, rng) for _ in range(3)),
-            *(self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(2)),
-            cut_crop(pick(self.masked, rng), anywhere(rng), rng),
-            *(self._negative(self.clear, rng, paste_share=0.2) for _ in range(2)),
-            *(self._negative(self.other_cameras, rng, paste_share=0.4) for _ in range(2)),
-            *(self._weak_positive(rng) for _ in range(2)),
-        ]
-        crops = [as_another_camera(crop, rng) for crop in crops]
+        mix = self.mix
+        crops = [self._on_lesion(EXUDATES, rng) for _ in range(mix.marked_exudates)]
+        crops += [self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(mix.marked_others)]
+        crops += [self._from(pool, rng) for pool in self.pools for _ in range(getattr(mix, pool))]
+        crops = [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
         return {
-            part: torch.from_numpy(np.stack([getattr(crop, part) for crop in crops]))
+            part: torch.from_numpy(np.stack([getattr(crop, part) for crop in crops], dtype=np.float32))
             for part in ("contrast", "target", "known")
         }
 
     def _on_lesion(self, channel: int, rng: Rng) -> Crop:
         sample, centres = pick(self.lesions[channel] or self.lesions[EXUDATES], rng)
-        return cut_crop(sample, pick(centres, rng), rng)
+        return cut_crop(sample, pick(centres, rng) if rng.random() < 0.85 else anywhere(rng), None, rng)
 
-    def _negative(self, samples: list[Sample], rng: Rng, paste_share: float) -> Crop:
-        sample, near = pick(samples, rng), anywhere(rng)
-        if self.memory["suspects"] and rng.random() < 0.6:
-            suspects = [(one, spot) for one in samples for spot in self.memory["suspects"][one.name]]
-            # Capped, since the likeliest "false" exudates of a grade-0 photo may be real.
-            odds = np.sqrt(np.clip([probability for _, (_, _, probability) in suspects], 1e-4, 0.5))
-            sample, spot = suspects[rng.choice(len(suspects), p=odds / odds.sum())]
-            near = np.array(spot[:2])
-        crop = cut_crop(sample, near, rng)
-        if rng.random() < paste_share:
-            paste_exudates(crop, self._on_lesion(EXUDATES, rng), rng)
+    def _from(self, pool: str, rng: Rng) -> Crop:
+        crop = self._suspect(pool, rng)
+        if pool in ("clear", "normal") and rng.random() < 0.4:
+            donor = self._on_lesion(EXUDATES if rng.random() < 0.7 else int(rng.integers(1, len(LESIONS))), rng)
+            paste_lesions(crop, donor, list(range(len(LESIONS))), rng)
+        elif pool == "clear" and self.survey and rng.random() < 0.25:
+            paste_lesions(crop, self._suspect("drusen", rng), [DRUSEN], rng)
+        elif pool == "drusen" and rng.random() < 0.1:
+            paste_lesions(crop, self._on_lesion(EXUDATES, rng), [EXUDATES], rng)
         return crop
 
-    def _weak_positive(self, rng: Rng) -> Crop:
-        if not self.memory["own_marks"]:
-            return self._negative(self.clear, rng, paste_share=0.7)
-        sample = pick(self.graded, rng)
-        suspects = self.memory["suspects"][sample.name]
-        spot = pick([suspects[0], *(spot for spot in suspects[1:] if spot[2] > 0.5)], rng)
-        return cut_crop(sample, np.array(spot[:2]), rng, self.memory["own_marks"][sample.name].numpy())
+    def _suspect(self, pool: str, rng: Rng) -> Crop:
+        sample, near = pick(self.pools[pool], rng), anywhere(rng)
+        if self.survey and (pool in ("graded", "referable") or rng.random() < SUSPECT_SHARE):
+            spots, odds = self.suspects[pool]
+            sample, near = spots[np.searchsorted(odds, rng.random())]
+        return cut_crop(sample, near, self.survey, rng)
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         logits = network(batch["contrast"]).float()
-        target, known = (batch[part].permute(0, 3, 1, 2) for part in ("target", "known"))
+        channels = logits.shape[1]
+        target, known = (batch[part][..., :channels].permute(0, 3, 1, 2) for part in ("target", "known"))
         target = (1.3 * target).clamp(max=1)  # a speck covers only part of its pixel
         over_batch = (0, 2, 3)
         marked = logits.sigmoid() * known
         dice = 1 - (2 * (marked * target).sum(over_batch) + 20) / ((marked + target * known).sum(over_batch) + 20)
         pixels = F.binary_cross_entropy_with_logits(logits, target, known, reduction="none").mean(over_batch)
-        areas = _area_loss(logits, target, known, 14) + 0.3 * _area_loss(logits, target, known, 56)
+        strongest, present = F.max_pool2d(logits.masked_fill(known == 0, -20), 14), F.max_pool2d(target * known, 14)
+        areas = _area_loss(strongest, present) + 0.5 * _area_loss(F.max_pool2d(strongest, 4), F.max_pool2d(present, 4))
         losses = dice + 8 * pixels + 1.5 * areas
         # One by one, since copying the weights to a GPU would make it wait.
-        return torch.stack([weight * loss for weight, loss in zip(CHANNEL_WEIGHTS, losses, strict=True)]).sum()
+        return torch.stack([weight * loss for weight, loss in zip(CHANNEL_WEIGHTS, losses, strict=False)]).sum()
 
     def validate(self) -> float:
-        """The mean of two figures for hard exudates that need no threshold: AUC over photos and AUPR over pixels."""
-        maps = [self._exudate_logits(sample) for sample in self.validation]
-        by_photo = roc_auc_score([sample.has_exudates for sample in self.validation], [found.max() for found in maps])
-        pairs = [
-            (s.marks[..., EXUDATES] > 127, m) for s, m in zip(self.validation, maps, strict=True) if s.marks is not None
-        ]
-        by_pixel = average_precision_score(*(np.concatenate(side, axis=None) for side in zip(*pairs, strict=True)))
-        log.info("lesions: AUC over photos %.4f, AUPR over pixels %.4f", by_photo, by_pixel)
-        return float(by_photo + by_pixel) / 2
+        """The mean of three figures for hard exudates that need no threshold.
 
-    def review(self, progress: float) -> None:
-        """Search the photos that have no masks for what looks most like an exudate."""
-        if progress > LAST_REVIEW:
-            return
-        for sample in dict.fromkeys([*self.clear, *self.other_cameras, *self.graded]):
-            probability = 1 / (1 + np.exp(-self._exudate_logits(sample)))
-            self.memory["suspects"][sample.name] = _peaks(probability)
-            if sample.has_exudates:
-                # The grade vouches for the best candidate, however faint.
-                sure = probability >= min(0.5, 0.7 * probability.max())
-                unsure = cv2.dilate(((probability > 0.03) | sure).astype(np.uint8), np.ones((5, 5), np.uint8))
-                self.memory["own_marks"][sample.name] = torch.from_numpy(np.where(sure, np.uint8(255), unsure * UNSURE))
-
-    def _exudate_logits(self, sample: Sample) -> np.ndarray:
-        contrast = torch.from_numpy(sample.contrast).to(self.device).float()
-        return self.network(contrast[None])[0, EXUDATES].float().cpu().numpy()
+        They are the AUPR over IDRiD's marked pixels, and the AUC with which IDRiD's eyes that have exudates are told
+        from its other eyes, and from the other cameras' eyes without them, drusen and scars included.
+        """
+        maps = {sample: logits_on_retina(self.network, sample)[EXUDATES].copy() for sample in self.validation}
+        pairs = [(sample.marks[..., EXUDATES] > 127, found) for sample, found in maps.items() if sample.has_marks]
+        marked, found = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
+        self.figures = {"pixels": float(average_precision_score(marked, found))}
+        for name, from_idrid in ("idrid", True), ("other_cameras", False):
+            photos = [s for s in maps if s.has[Finding.HARD_EXUDATES] or bool(s.idrid) == from_idrid]
+            truths = [sample.has[Finding.HARD_EXUDATES] for sample in photos]
+            if not all(truths):
+                self.figures[name] = float(roc_auc_score(truths, [maps[sample].max() for sample in photos]))
+        log.info("lesions: %s", ", ".join(f"{name} {value:.4f}" for name, value in self.figures.items()))
+        return float(np.mean(list(self.figures.values())))
 
 
-def _area_loss(logits: Tensor, target: Tensor, known: Tensor, side: int) -> Tensor:
+def _suspects(samples: list[Sample], survey: Survey) -> tuple[list[tuple[Sample, np.ndarray]], np.ndarray]:
+    """The survey's spots that are worth a crop, and their cumulative odds of being drawn."""
+    spots, odds = [], []
+    for sample in samples:
+        found = survey.spots(sample)
+        chances = expit(found[..., 2])
+        weights = np.zeros_like(chances)
+        for channel, finding in enumerate(LESIONS):
+            has, share = sample.has.get(finding), 1 if channel == EXUDATES else 0.4
+            if has is False:  # capped, since the likeliest "false" lesions may be real
+                weights[channel] = share * np.sqrt(chances[channel].clip(1e-4, 0.5))
+            elif has:  # each photo alike, so that one with a single faint exudate counts
+                weights[channel] = (chances[channel] > 0.5) | (chances[channel] == chances[channel].max())
+                weights[channel] /= weights[channel].sum()
+            elif sample.referable and not sample.idrid:
+                weights[channel] = share * (chances[channel] > 0.7) + 1e-4
+        if sample.has.get(Finding.DRUSEN) or sample.has.get(Finding.SCARS):
+            weights[DRUSEN : SCARS + 1] = 0.2 * (chances[DRUSEN : SCARS + 1] > 0.5)
+
+        spots += [(sample, spot[:2]) for spot in found.reshape(-1, 3)]
+        odds.append(weights.ravel())
+    cumulative = np.cumsum(odds, dtype=float)
+    return spots, cumulative / cumulative[-1]
+
+
+def _area_loss(strongest: Tensor, present: Tensor) -> Tensor:
     """Score each square by its strongest pixel, as a question about a region is, so that a speck counts in full."""
-    strongest = F.max_pool2d(logits.masked_fill(known == 0, -20), side)
-    marked = F.max_pool2d(target * known, side)
-    clear_cut = ((marked > 0.4) | (marked < 0.02)).float()
-    losses = F.binary_cross_entropy_with_logits(strongest, (marked > 0.4).float(), clear_cut, reduction="none")
+    clear_cut = ((present > 0.4) | (present < 0.02)).float()
+    losses = F.binary_cross_entropy_with_logits(strongest, (present > 0.4).float(), clear_cut, reduction="none")
     return losses.mean((0, 2, 3))
 
 
 def _centres(sample: Sample, channel: int) -> np.ndarray:
     """One point per marked lesion, so that small ones are drawn as often as large ones."""
-    assert sample.marks is not None
     return 2 * cv2.connectedComponentsWithStats((sample.marks[..., channel] > 60).astype(np.uint8))[3][1:] + 1
-
-
-def _peaks(probability: np.ndarray) -> list[tuple[float, float, float]]:
-    """The strongest separate spots, best first, as (x, y, probability) in view pixels."""
-    left = probability.copy()
-    peaks = []
-    for _ in range(SUSPECTS_PER_PHOTO):
-        _, value, _, (x, y) = cv2.minMaxLoc(left)
-        peaks.append((2.0 * x + 1, 2.0 * y + 1, value))
-        cv2.circle(left, (x, y), 25, 0, -1)
-    return peaks

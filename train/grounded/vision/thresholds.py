@@ -1,35 +1,50 @@
-"""Setting the thresholds and the calibration of confidence, on validation data."""
+"""Fitting the thresholds, the photo heads and the calibration of confidence, on validation photos."""
 
 import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
-from sklearn.metrics import roc_auc_score
+from scipy.special import expit, log_expit
 
+from medvqa.answers.confidence import Calibration
 from medvqa.answers.query import LESIONS, Finding
-from medvqa.answers.rules import Calibration
-from medvqa.findings import TYPICAL_DD_VIEW_PX, distances_from
-from medvqa.inference.detection import findings_of, photo_logits
-from medvqa.inference.thresholds import Thresholds
-from medvqa.inference.vision import Prediction
+from medvqa.findings import CERTAIN, TYPICAL_DD_VIEW_PX, distances_from
+from medvqa.inference.detection import ARTEFACT_LOGIT, ARTEFACTS, anatomy_of, lesion_maps
+from medvqa.inference.spots import spot_features, support
+from medvqa.inference.thresholds import REFERABLE, PhotoHead, Thresholds
+from medvqa.inference.vision import ImageReader, prepare
 from medvqa.networks.lesions import CHANNELS
-from medvqa.retina.quality import Quality
 from train.data.protocol import RADII_DD
 from train.grounded.vision.corpus import Sample
 
 log = logging.getLogger(__name__)
 
-CIRCLES_PER_PHOTO = 600
-MIN_BALANCED_ACCURACY = 0.85  # on regions, for a lesion other than hard exudates to be answered
-CANDIDATES = np.arange(-8, 12, 0.05)
-SUPPORT_WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
-REGION_SPECIFICITY = 0.9
-LOWEST_LESION_LOGIT = -1.0  # under this, outlines spread far beyond the lesions
+EXUDATES = Finding.HARD_EXUDATES
+CIRCLES_PER_PHOTO = 300
+CANDIDATE_LOGITS = np.arange(-6, 6, 0.1)
 SMOOTHING_LOGITS = 0.5  # so that a threshold lands mid-gap instead of next to one photo
-QUALITY_ALLOWANCE = Quality(light=0.45, contrast=0.75, sharpness=0.92)  # for cameras unlike those seen
-Predictions = dict[Sample, Prediction]
+SPECIFICITY = 0.975  # over eyes known to be without it, for each finding that has too few positives to learn from
+MIN_BALANCED_ACCURACY = 0.8  # on regions, for a lesion other than hard exudates to be answered
+MIN_SENSITIVITY = 0.35  # at SPECIFICITY, for a look-alike or another disease to be named
+MISS_COST = 2  # missing exudates, against a false alarm: the first reassures
+PENALTY = 0.002  # on a photo head's squared weights, in units of each feature's spread
+# The features that each learned head may use, with the sign that makes sense for each.
+EXUDATE_FEATURES = {f"{EXUDATES}.{part}": 1 for part in ("strongest", "many", "area", "support")}
+EXUDATE_FEATURES[f"{Finding.DRUSEN}.strongest"] = -1
+REFERABLE_FEATURES = {f"{finding}.{part}": 1 for finding in LESIONS for part in ("strongest", "many", "area")}
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """What the networks make of a validation photo."""
+
+    sample: Sample
+    features: dict[str, float]
+    other_disease: float  # logit
+    maps: dict[Finding, np.ndarray]  # logits for the lesions, and the disc's margin; empty unless it has masks
 
 
 @dataclass(frozen=True)
@@ -39,97 +54,154 @@ class Trials:
     logits: np.ndarray
     truths: np.ndarray
 
-    def balanced_accuracy(self, threshold: float) -> float:
-        right = (self.logits > threshold) == self.truths
+    def balanced_accuracy(self) -> float:
+        right = (self.logits > 0) == self.truths
         return float(np.mean([right[self.truths == side].mean() for side in np.unique(self.truths)]))
 
-    def auc(self) -> float:
-        return float(roc_auc_score(self.truths, self.logits))
+    def specific_threshold(self) -> float:
+        negatives = self.logits[~self.truths]
+        return round(float(np.quantile(negatives, SPECIFICITY)), 2) if len(negatives) else 0.0
 
-    def threshold_at(self, specificity: float) -> float:
-        """Steadier than the best balanced accuracy, which is nearly flat over several logits for regions."""
-        return round(float(np.quantile(self.logits[~self.truths], specificity)), 2)
-
-    def best_threshold(self) -> float:
-        """The one with the best smoothed balanced accuracy."""
-        said_yes = expit((self.logits - CANDIDATES[:, None]) / SMOOTHING_LOGITS)
-        weights = np.where(self.truths, 1 / max(1, self.truths.sum()), -1 / max(1, (~self.truths).sum()))
-        return round(float(CANDIDATES[(said_yes @ weights).argmax()]), 2)
+    def sensitivity(self, threshold: float) -> float:
+        return float(np.sum(self.logits[self.truths] > threshold) / max(1, self.truths.sum()))
 
 
-def with_lesion_thresholds(thresholds: Thresholds, scans: Predictions) -> tuple[Thresholds, dict[str, float]]:
-    """Also returns each lesion's balanced accuracy on regions. Those under the bar get no threshold."""
-    levels: dict[str, tuple[float, float]] = {}
-    accuracies: dict[str, float] = {}
-    calibrations: dict[str, Calibration] = {}
-    weight = max(SUPPORT_WEIGHTS, key=lambda weight: _gate_trials(Finding.HARD_EXUDATES, scans, weight).auc())
-    thresholds = replace(thresholds, support_weight=weight)
-    for finding in LESIONS:
-        maps = {sample: scan.logits[CHANNELS.index(finding)] for sample, scan in scans.items()}
-        lesion = max(LOWEST_LESION_LOGIT, _region_trials(finding, maps).threshold_at(REGION_SPECIFICITY))
-        levels[finding] = lesion, _gate_trials(finding, scans, weight).best_threshold()
-        trial = replace(thresholds, lesions={finding: levels[finding]})
-        margins = {sample: findings_of(scan, trial).margin(finding) for sample, scan in scans.items()}
-        regions = _region_trials(finding, margins)
-        accuracies[finding] = regions.balanced_accuracy(0)
-        calibrations[finding] = _calibration(regions, _photo_trials(finding, {s: m.max() for s, m in margins.items()}))
-        log.info("%s: thresholds %s, balanced accuracy on regions %.3f", finding, levels[finding], accuracies[finding])
-        if finding is not Finding.HARD_EXUDATES and accuracies[finding] < MIN_BALANCED_ACCURACY:
-            del levels[finding], calibrations[finding]
-    discs = {sample: findings_of(scan, thresholds).margin(Finding.DISC) for sample, scan in scans.items()}
-    calibrations[Finding.DISC] = _calibration(_region_trials(Finding.DISC, discs))
-    return replace(thresholds, lesions=levels, calibrations=calibrations), accuracies
-
-
-def quality_floor(gradable: list[Quality]) -> Quality:
-    """A little under the worst half percent of real photos, which all count as gradable."""
-    return Quality(
-        **{
-            name: round(allowance * float(np.percentile([getattr(quality, name) for quality in gradable], 0.5)), 4)
-            for name, allowance in vars(QUALITY_ALLOWANCE).items()
-        }
+def observe(reader: ImageReader, sample: Sample) -> Observation:
+    prepared = prepare(sample.view)
+    [overview], [logits] = reader.overviews([prepared]), reader.lesion_maps([prepared])
+    anatomy = anatomy_of(prepared.view, overview)
+    maps = lesion_maps(logits, anatomy.retina)
+    kept = {**{finding: maps[finding] for finding in LESIONS}, Finding.DISC: anatomy.margin(Finding.DISC)}
+    return Observation(
+        sample, spot_features(maps), overview.verdicts["other_disease"], kept if sample.has_marks else {}
     )
 
 
-def _region_trials(finding: Finding, maps: dict[Sample, np.ndarray]) -> Trials:
-    """Random circles on the photos that have masks; the same ones on every call."""
-    rng = np.random.default_rng(0)
-    trials = []
-    for sample, logits in maps.items():
-        if sample.marks is None:
-            continue
-        marked = sample.marks[..., CHANNELS.index(finding)] > 0
-        on_retina = np.argwhere(sample.view.retina[::8, ::8]) * 8
-        for y, x in rng.choice(on_retina, CIRCLES_PER_PHOTO):
+def fitted_thresholds(seen: Sequence[Observation], question: float) -> tuple[Thresholds, dict[str, float]]:
+    """Also returns the figures that decided which findings are named. `question` is the question network's own."""
+    spots: dict[str, float] = dict.fromkeys(ARTEFACTS, ARTEFACT_LOGIT)
+    heads = dict.fromkeys(spots, PhotoHead({}, CERTAIN))  # one of these is plain by itself
+    calibrations: dict[str, Calibration] = {Finding.DISC: _calibration(_regions(Finding.DISC, seen, lambda _: CERTAIN))}
+    figures = {}
+    for finding in LESIONS:
+        known = [(one, one.sample.has[finding]) for one in seen if finding in one.sample.has]
+        head = (
+            _learned_head([*known, *_without_red_lesions(known)], EXUDATE_FEATURES, MISS_COST)
+            if finding is EXUDATES
+            else _specific_head(known, f"{finding}.strongest")
+        )
+        level = _spot_threshold(finding, seen)
+        regions = _regions(finding, seen, lambda one, head=head: head.logit(one.features), level)  # type: ignore[misc]
+        figures[f"{finding}: balanced accuracy on regions"] = regions.balanced_accuracy()
+        if finding is EXUDATES or regions.balanced_accuracy() >= MIN_BALANCED_ACCURACY:
+            spots[finding], heads[finding] = level, head
+            calibrations[finding] = _calibration(regions, _photos(known, head))
+    for finding in Finding.DRUSEN, Finding.SCARS:
+        known = [(one, one.sample.has[finding]) for one in seen if finding in one.sample.has]
+        head = _specific_head(known, f"{finding}.many")
+        outlined = [(min(head.logit(one.features), one.features[f"{finding}.strongest"]), has) for one, has in known]
+        figures[f"{finding}: sensitivity"] = sensitivity = _trials(outlined).sensitivity(0)
+        if sensitivity >= MIN_SENSITIVITY:
+            spots[finding], heads[finding], calibrations[finding] = 0.0, head, _calibration(_photos(known, head))
+    graded = [(one, one.sample.referable) for one in seen if one.sample.referable is not None]
+    heads[REFERABLE] = _learned_head(graded, REFERABLE_FEATURES)
+    diseases = _trials([(one.other_disease, one.sample.other_disease) for one in seen])
+    limit = diseases.specific_threshold()
+    figures["other disease: sensitivity"] = sensitivity = diseases.sensitivity(limit)
+    log.info("thresholds: %s", figures)
+    return Thresholds(spots, heads, calibrations, limit if sensitivity >= MIN_SENSITIVITY else None, question), figures
+
+
+def _learned_head(known: Sequence[tuple[Observation, bool]], signs: dict[str, int], miss_cost: float = 1) -> PhotoHead:
+    """A logistic regression in which each answer counts by its cost, and IDRiD as much as the other cameras."""
+    values = np.array([[one.features[name] for name in signs] for one, _ in known])
+    mean, spread = values.mean(0), values.std(0) + 1e-6
+    kinds = [(truth, bool(one.sample.idrid)) for one, truth in known]
+    counts, sources = Counter(kinds), Counter(truth for truth, _ in set(kinds))
+    shares = np.array(
+        [(miss_cost if kind[0] else 1) / (1 + miss_cost) / counts[kind] / sources[kind[0]] for kind in kinds]
+    )
+    sides = np.array([1 if truth else -1 for _, truth in known])
+
+    def loss(fitted: np.ndarray) -> float:
+        logits = (values - mean) / spread @ fitted[1:] + fitted[0]
+        return -shares @ log_expit(sides * logits) + PENALTY * np.square(fitted[1:]).sum()
+
+    bounds = [(None, None), *((0, None) if sign > 0 else (None, 0) for sign in signs.values())]
+    bias, *scaled = minimize(loss, np.zeros(len(bounds)), bounds=bounds).x
+    weights = scaled / spread
+    used = {name: round(float(weight), 4) for name, weight in zip(signs, weights, strict=True) if abs(weight) > 1e-4}
+    return PhotoHead(used, round(float(bias - weights @ mean), 4))
+
+
+def _without_red_lesions(known: Sequence[tuple[Observation, bool]]) -> list[tuple[Observation, bool]]:
+    """The eyes whose exudates are plain, as if nothing else were wrong. Hardly any validation eye is like that, so a
+    head would otherwise learn to overrule a plain exudate for want of a haemorrhage."""
+    strongest = f"{EXUDATES}.strongest"
+    plain = _trials([(one.features[strongest], truth) for one, truth in known]).specific_threshold()
+    return [
+        (
+            replace(
+                one,
+                features=one.features
+                | {f"{EXUDATES}.support": support(-CERTAIN, np.expm1(one.features[f"{EXUDATES}.area"]))},
+            ),
+            True,
+        )
+        for one, truth in known
+        if truth and one.features[strongest] > plain
+    ]
+
+
+def _specific_head(known: Sequence[tuple[Observation, bool]], feature: str) -> PhotoHead:
+    """One feature against the level that SPECIFICITY sets. Other diseases are left out: they do bleed and scar."""
+    plain = [(one.features[feature], truth) for one, truth in known if one.sample.group in ("idrid", "normal")]
+    return PhotoHead({feature: 1.0}, -_trials(plain).specific_threshold())
+
+
+def _spot_threshold(finding: Finding, seen: Sequence[Observation]) -> float:
+    """The logit with the best sum of accuracy on regions, for faint spots, and Dice, for tight outlines."""
+    regions, masked = _regions(finding, seen, lambda _: CERTAIN), [one for one in seen if one.maps]
+    sides = np.where(regions.truths, 1, -1)
+    accuracy = expit(sides * (regions.logits - CANDIDATE_LOGITS[:, None]) / SMOOTHING_LOGITS).mean(1)
+    logits = np.concatenate([one.maps[finding] for one in masked], axis=None)
+    marked = np.concatenate([one.sample.marks[..., CHANNELS.index(finding)] for one in masked], axis=None) / 255
+    found, hits = (
+        np.histogram(logits, [*CANDIDATE_LOGITS, np.inf], weights=by)[0][::-1].cumsum()[::-1] for by in (None, marked)
+    )
+    return round(float(CANDIDATE_LOGITS[(accuracy + 2 * hits / (found + marked.sum() + 1)).argmax()]), 2)
+
+
+def _regions(
+    finding: Finding, seen: Sequence[Observation], ceiling: Callable[[Observation], float], level: float = 0
+) -> Trials:
+    """Margins past `level` in random circles on the photos that have masks; the same circles on every call."""
+    rng, trials = np.random.default_rng(0), []
+    for one in (one for one in seen if one.maps):
+        marked = one.sample.marks[..., CHANNELS.index(finding)] > 0
+        for y, x in rng.choice(np.argwhere(one.sample.layers[::8, ::8, 3]) * 8, CIRCLES_PER_PHOTO):
             circle = distances_from((x, y)) <= rng.uniform(*RADII_DD) * TYPICAL_DD_VIEW_PX
-            trials.append((logits[circle].max(), marked[circle].any()))
-    return Trials(*map(np.array, zip(*trials, strict=True)))
+            trials.append((min(one.maps[finding][circle].max() - level, ceiling(one)), marked[circle].any()))
+    return _trials(trials)
 
 
-def _photo_trials(finding: Finding, strengths: dict[Sample, float]) -> Trials:
-    """The photos of which it is known whether they have the finding."""
-    trials = []
-    for sample, strength in strengths.items():
-        if sample.marks is not None:
-            trials.append((strength, bool(sample.marks[..., CHANNELS.index(finding)].any())))
-        elif finding is Finding.HARD_EXUDATES or not sample.has_retinopathy:
-            trials.append((strength, finding is Finding.HARD_EXUDATES and sample.has_exudates))
-    return Trials(*map(np.array, zip(*trials, strict=True)))
+def _photos(known: Sequence[tuple[Observation, bool]], head: PhotoHead) -> Trials:
+    return _trials([(head.logit(one.features), truth) for one, truth in known])
 
 
-def _gate_trials(finding: Finding, scans: Predictions, support_weight: float) -> Trials:
-    strengths = {
-        s: photo_logits(scan.logits, s.view.retina[::2, ::2], support_weight)[finding] for s, scan in scans.items()
-    }
-    return _photo_trials(finding, strengths)
+def _trials(pairs: Sequence[tuple[float, bool | None]]) -> Trials:
+    known = [(logit, truth) for logit, truth in pairs if truth is not None]
+    return Trials(np.array([logit for logit, _ in known], float), np.array([truth for _, truth in known], bool))
 
 
 def _calibration(*groups: Trials) -> Calibration:
-    """The likeliest one, with each group of trials counting equally."""
+    """The likeliest one, with each group counting equally. Each has one certain answer added that proves wrong,
+    since so few photos can't show that a grader never differs."""
 
     def surprise(values: np.ndarray) -> float:
-        probability = np.vectorize(Calibration(*values).probability)
-        return -sum(np.log(probability(np.where(group.truths, group.logits, -group.logits))).mean() for group in groups)
+        probability = np.vectorize(Calibration(np.exp(values[0]), expit(values[1]) / 2).probability)
+        margins = (np.append(np.where(group.truths, group.logits, -group.logits), -CERTAIN) for group in groups)
+        return -sum(np.log(probability(margin)).mean() for margin in margins)
 
-    slope, doubt = minimize(surprise, [1, 0.02], bounds=[(0.05, 10), (0.005, 0.3)]).x
-    return Calibration(round(float(slope), 3), round(float(doubt), 4))
+    slope, floor = minimize(surprise, [0, -3]).x
+    return Calibration(round(float(np.exp(slope)), 3), round(float(expit(floor) / 2), 4))

@@ -1,0 +1,41 @@
+"""The image stages of the grounded recipe: what each starts from, and how long it runs."""
+
+from dataclasses import dataclass
+
+from train.engine.loop import Schedule
+from train.grounded.vision.lesions import Mix
+
+SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
+
+
+@dataclass(frozen=True)
+class LesionStage:
+    after: str | None  # the stage whose network it starts from, and whose marks on the photos it learns from
+    schedule: Schedule
+    mix: Mix
+
+
+def _ingredient(learning_rate: float, mix: Mix) -> LesionStage:
+    return LesionStage("clinics", Schedule(1100, (1,), learning_rate, weight_decay=0.05, keep=1), mix)
+
+
+# Soups gain most when their ingredients start from one trained network, and then differ.
+INGREDIENTS = {
+    "steady": _ingredient(5e-4, Mix()),
+    "faint-exudates": _ingredient(
+        8e-4, Mix(marked_exudates=4, graded=3, clear=2, normal=1, drusen=1, augmentation=0.6)
+    ),
+    "look-alikes": _ingredient(7e-4, Mix(marked_others=1, normal=1, drusen=3, look_alikes=2)),
+    "cameras": _ingredient(1e-3, Mix(referable=2, normal=3, drusen=1, augmentation=1.4)),
+}
+LESION_STAGES = {
+    "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
+    "clinics": LesionStage("lesions", Schedule(4400, (0.3, 0.7, 1), 1.5e-3, weight_decay=0.05, keep=1), Mix()),
+    **INGREDIENTS,
+}
+IMAGE_SCHEDULES = {
+    **{name: stage.schedule for name, stage in LESION_STAGES.items()},
+    "overview": Schedule(750, (0.85, 1), learning_rate=1e-3, weight_decay=0.05),
+    "readability": Schedule(2400, (0.5, 0.9, 0.95, 1), learning_rate=4e-3, weight_decay=0.05),
+}
+HEAD_SCHEDULE = Schedule(2000, (0.6, 0.8, 1), learning_rate=3e-2, weight_decay=0)
