@@ -101,6 +101,7 @@ class AskTab:
         with gr.Column(elem_id="ask_record", elem_classes="needs-photo"):
             self.label = gr.Textbox(
                 label="Case label",
+                interactive=True,
                 placeholder="Optional",
                 max_lines=1,
                 max_length=MAX_LABEL_CHARACTERS,

@@ -244,6 +244,7 @@ def test_in_a_spaces_frame_on_a_phone_the_whole_page_can_be_reached(visit, serve
     page.set_content(host)
     frame = page.frame_locator("iframe")
     frame.get_by_role("button", name="Grade 2, simulated").click()
+    expect_grade(frame, 2)
     frame.get_by_role("button", name="Why this grade?").click()
     expect(frame.locator(".exchange")).to_have_count(1)
     inner = page.frames[1]
