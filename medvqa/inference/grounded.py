@@ -43,7 +43,7 @@ class GroundedModel(Model):
         photos, views = zip(*prepared, strict=True)
         overviews = self.image.overviews(views)
         flaws = [
-            flaw_of(one.view, seen.verdicts["fundus"] > 0, seen.verdicts.get("one_field", CERTAIN) > 0)
+            flaw_of(one.view, seen.verdicts["fundus"], seen.verdicts.get("one_field", CERTAIN))
             for one, seen in zip(views, overviews, strict=True)
         ]
         maps = iter(self.image.lesion_maps([one for one, flaw in zip(views, flaws, strict=True) if not flaw]))

@@ -10,6 +10,8 @@ MIN_FIELD_PX = 400  # below this, a small exudate is less than a pixel
 MIN_COLOUR = 0.025  # the channels' mean spread, as a share of the brightest: grey pictures have none
 MIN_HUE_VARIATION = 0.06  # as a share of that in brightness: a tinted grey picture has 0.03, and a retina over 0.13
 MIN_RED_SHARE = 0.7  # of the brightest channel: a retina is red, or at least brown
+# The overview's verdict on being a fundus. Between these, validation has opaque eyes and blank pictures alike.
+NOT_FUNDUS_LOGIT, FUNDUS_LOGIT = -1.0, 4.0
 DARK_LEVEL = 40  # under this, stray light decides a picture's colour, and little of its anatomy shows
 
 
@@ -17,6 +19,10 @@ class Flaw(StrEnum):
     """Why no question about a picture is answered, and what to do."""
 
     NOT_FUNDUS = "This doesn't look like a colour fundus photograph. Upload one with a 30° to 55° field of view."
+    FEATURELESS = (
+        "No retina can be made out. If this is a colour fundus photograph, it is too hazy, blurred or dark to read, "
+        "so retake it."
+    )
     NO_COLOUR = (
         "This isn't a colour fundus photograph: greyscale and red-free pictures, angiograms and scans can't be read. "
         "Upload a colour photograph of the retina."
@@ -35,8 +41,8 @@ class Flaw(StrEnum):
     )
 
 
-def flaw_of(view: View, is_fundus: bool, is_one_field: bool) -> Flaw | None:
-    """The view's first flaw, given the overview network's two verdicts on it."""
+def flaw_of(view: View, fundus: float, one_field: float) -> Flaw | None:
+    """The view's first flaw, given the overview network's two verdicts on it, as logits."""
     colours = view.pixels[::8, ::8][view.retina[::8, ::8]].astype(np.float32)
     if not len(colours):
         return Flaw.NOT_FUNDUS
@@ -44,16 +50,16 @@ def flaw_of(view: View, is_fundus: bool, is_one_field: bool) -> Flaw | None:
     tinted = red < MIN_RED_SHARE * mean.max()
     if np.ptp(colours, axis=1).mean() <= MIN_COLOUR * mean.max():
         return Flaw.NO_COLOUR
-    if mean.max() < DARK_LEVEL and (tinted or not is_fundus or not is_one_field):
+    if mean.max() < DARK_LEVEL and (tinted or fundus < FUNDUS_LOGIT or one_field < 0):
         return Flaw.DARK
     off_hue = np.linalg.svd(colours, compute_uv=False)[1:2].sum() / np.sqrt(len(colours))
     if off_hue <= MIN_HUE_VARIATION * colours.mean(axis=1).std():
         return Flaw.NO_COLOUR
     if tinted and blue > green and red < green:
         return Flaw.SWAPPED_COLOUR
-    if not is_fundus:
-        return Flaw.NOT_FUNDUS
-    if not is_one_field:
+    if fundus < FUNDUS_LOGIT:
+        return Flaw.NOT_FUNDUS if fundus < NOT_FUNDUS_LOGIT else Flaw.FEATURELESS
+    if one_field < 0:
         return Flaw.NOT_ONE_FIELD
     if tinted:
         return Flaw.NO_COLOUR
