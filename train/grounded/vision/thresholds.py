@@ -29,7 +29,8 @@ SMOOTHING_LOGITS = 0.5  # so that a threshold lands mid-gap instead of next to o
 SPECIFICITY = 0.975  # over eyes known to be without it, for each finding that has too few positives to learn from
 MIN_BALANCED_ACCURACY = 0.8  # on regions, for a lesion other than hard exudates to be answered
 MIN_SENSITIVITY = 0.35  # at SPECIFICITY, for a look-alike or another disease to be named
-MISS_COST = 2  # missing exudates, against a false alarm: the first reassures
+REGION_SPECIFICITY = 0.9
+MISS_COST = 1.25  # missing exudates, against a false alarm: the first reassures
 PENALTY = 0.002  # on a photo head's squared weights, in units of each feature's spread
 # The features that each learned head may use, with the sign that makes sense for each.
 EXUDATE_FEATURES = {f"{EXUDATES}.{part}": 1 for part in ("strongest", "many", "area", "support")}
@@ -58,9 +59,9 @@ class Trials:
         right = (self.logits > 0) == self.truths
         return float(np.mean([right[self.truths == side].mean() for side in np.unique(self.truths)]))
 
-    def specific_threshold(self) -> float:
+    def specific_threshold(self, specificity: float = SPECIFICITY) -> float:
         negatives = self.logits[~self.truths]
-        return round(float(np.quantile(negatives, SPECIFICITY)), 2) if len(negatives) else 0.0
+        return round(float(np.quantile(negatives, specificity)), 2) if len(negatives) else 0.0
 
     def sensitivity(self, threshold: float) -> float:
         return float(np.sum(self.logits[self.truths] > threshold) / max(1, self.truths.sum()))
@@ -160,7 +161,10 @@ def _specific_head(known: Sequence[tuple[Observation, bool]], feature: str) -> P
 
 
 def _spot_threshold(finding: Finding, seen: Sequence[Observation]) -> float:
-    """The logit with the best sum of accuracy on regions, for faint spots, and Dice, for tight outlines."""
+    """The logit with the best sum of accuracy on regions, for faint spots, and Dice, for tight outlines.
+
+    It is raised if need be, to leave REGION_SPECIFICITY of the clear regions clear.
+    """
     regions, masked = _regions(finding, seen, lambda _: CERTAIN), [one for one in seen if one.maps]
     sides = np.where(regions.truths, 1, -1)
     accuracy = expit(sides * (regions.logits - CANDIDATE_LOGITS[:, None]) / SMOOTHING_LOGITS).mean(1)
@@ -169,7 +173,8 @@ def _spot_threshold(finding: Finding, seen: Sequence[Observation]) -> float:
     found, hits = (
         np.histogram(logits, [*CANDIDATE_LOGITS, np.inf], weights=by)[0][::-1].cumsum()[::-1] for by in (None, marked)
     )
-    return round(float(CANDIDATE_LOGITS[(accuracy + 2 * hits / (found + marked.sum() + 1)).argmax()]), 2)
+    best = CANDIDATE_LOGITS[(accuracy + 2 * hits / (found + marked.sum() + 1)).argmax()]
+    return max(round(float(best), 2), regions.specific_threshold(REGION_SPECIFICITY))
 
 
 def _regions(
