@@ -32,8 +32,9 @@ ARTEFACTS = (Finding.MARKS, Finding.REFLECTIONS)
 ARTEFACT_LOGIT = 1.0
 RIM = np.ones((17, 17), np.uint8)  # cells: a sliver of the border inside the field looks like a drawn line
 ARTEFACT_FRINGE = np.ones((7, 7), np.uint8)  # cells: the edge of an arrow or a reflection is no lesion either
-# A spot in a photo that is judged not to have the lesion is still shown, as "possible", if either is this close.
-NEAR_MISS_SPOT_MARGIN, NEAR_MISS_PHOTO_LOGIT = 1.5, -0.7
+# Where no lesion is counted, a spot is still shown as "possible" if both it and the photo came this close to their
+# thresholds, or if it passed its own by this much.
+NEAR_MISS_LOGITS, NEAR_MISS_SPOT_MARGIN = 0.7, 1.5
 DD_RANGE_VIEW_PX = (80, 290)  # from a small eye at 55° to a close crop of 30°
 DISC_EDGE_LOGIT = -2.0  # low, so that a hazy or bloodied disc keeps its size
 # The overview's verdict on being one field. It has seen only simulated wide pictures, so doubt alone withholds a
@@ -55,10 +56,10 @@ def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: 
     possible = {}
     for finding in (name for name in LOOK_ALIKES if name in margins):
         margins[finding][claimed] = -CERTAIN
-    for finding in (name for name in LESIONS if name in spots and in_photo[name] <= 0):
-        cells = _unexplained(finding, spots[finding] > 0, maps, margins)
-        strongest = spots[finding].max(where=cells, initial=0)
-        if strongest > (0 if in_photo[finding] > NEAR_MISS_PHOTO_LOGIT else NEAR_MISS_SPOT_MARGIN):
+    for finding in (name for name in LESIONS if name in spots and margins[name].max() <= 0):
+        close_call = in_photo[finding] > -NEAR_MISS_LOGITS
+        cells = _unexplained(finding, spots[finding] > -NEAR_MISS_LOGITS * close_call, maps, margins)
+        if cells.any() and (close_call or spots[finding][cells].max() > NEAR_MISS_SPOT_MARGIN):
             possible[finding] = cells
     limit = thresholds.other_disease
     return replace(
