@@ -31,7 +31,7 @@ class FirstReleaseTask(Task):
         super().__init__(_module_of(stored))
         self.electra, self.reader = electra, reader
         forms, findings, places = FIRST_LABELS["question_heads"].values()
-        self.labels: dict[Query, tuple[int, int, int]] = {}
+        self.labels: dict[Query, tuple[int, ...]] = {}
         for form_index, form in enumerate(forms):
             for finding, place in np.ndindex(len(findings), len(places)):
                 indices = (finding, place) if form in FORMS_ABOUT_A_FINDING else (UNLABELLED, UNLABELLED)
