@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from accelerate import PartialState
 from torch import Tensor, nn
 
 from benchmarks.baseline import Baseline, plain_pixels
 from medvqa.files.idrid import read_idrid
 from medvqa.files.photo import open_photo
-from medvqa.inference.device import choose_device
 from medvqa.networks.lesions import LesionNetwork
 from medvqa.retina.contrast import contrast_of
 from medvqa.retina.view import view_of
 from train.engine.defaults import ELECTRA
+from train.engine.device import train_on
 from train.engine.loop import Schedule, Task, fit
 from train.engine.storage import read_json
 from train.grounded.vision.corpus import load_corpus
@@ -58,7 +59,8 @@ def main() -> None:
     parser.add_argument("--text-encoder", default=ELECTRA)
     parser.add_argument("--batch-size", type=int, default=8)
     args = parser.parse_args()
-    device, size = choose_device(), args.batch_size
+    train_on("auto")
+    device, size = PartialState().device, args.batch_size
 
     def report(name: str, examples: int, plain: float, ours: float) -> None:
         print(f"| {name} | {examples / ours:.2f} | {examples / plain:.2f} | {plain / ours:.1f}× |", flush=True)

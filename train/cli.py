@@ -116,6 +116,15 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--compare", type=Path, metavar="MODEL", help="a second checkpoint, to set beside the first")
     evaluate.add_argument("--out", type=Path, default=Path("results"), help="the folder to write (default: results)")
 
+    adapt = command("adapt", _adapt, "adapt a model to a cases folder, and compare before and after: writes RUN/model")
+    adapt.add_argument("--data", type=Path, required=True, help="photos, with a table of grades or exudates")
+    adapt.add_argument("--run", type=Path, required=True, help="the run's folder; an unfinished run resumes")
+    adapt.add_argument("--model", type=Path, help="the checkpoint to start from (default: the shipped model)")
+    adapt.add_argument("--method", choices=("fine-tune", "recalibrate"), help="default: fine-tune")
+    adapt.add_argument("--steps", type=_positive(int), help="for each of three ingredients (default: 100)")
+    adapt.add_argument("--minutes", type=_positive(float), help="a budget for the training steps")
+    adapt.add_argument("--seed", type=int, help="of the split and the batches (default: 42)")
+
     audit = command("audit", _audit, "measure every figure of a grounded model's card")
     audit.add_argument(
         "--data", type=Path, required=True, help="holds benchmark/, idrid/, hei-med/, clinics/ and not-fundus/"
@@ -131,9 +140,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("picture", type=Path)
     score.add_argument("question")
 
-    for one in (lesson, grounded, paper, sweep, vt, soup):
+    for one in (lesson, grounded, paper, sweep, vt, adapt, soup):
         one.set_defaults(trains=True)
-    for one in (lesson, grounded, paper, sweep, vt, soup, evaluate, audit, score):
+    for one in (lesson, grounded, paper, sweep, vt, adapt, soup, evaluate, audit, score):
         one.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
 
     benchmark = command("build-benchmark", _build_benchmark, "build the benchmark tables from IDRiD")
@@ -209,6 +218,12 @@ def _evaluate(args: argparse.Namespace) -> None:
 
     models = [*(args.model or [SHIPPED]), *([args.compare] if args.compare else [])]
     print(evaluate_checkpoints(models, args.device, args.data, args.split, args.out))
+
+
+def _adapt(args: argparse.Namespace) -> None:
+    from train.adapt.recipe import AdaptRecipe
+
+    print(_recipe(AdaptRecipe, args).adapt(args.run, args.command_line))
 
 
 def _audit(args: argparse.Namespace) -> None:

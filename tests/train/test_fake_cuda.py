@@ -5,12 +5,23 @@ import pytest
 import torch
 from torch import nn
 
+from medvqa.inference.answerability import claim_head
+from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
+from medvqa.networks.readability import ReadabilityNetwork
+from medvqa.networks.swin import SwinPyramid
 from tests.train.fake_cuda import CUDA, on_fake_cuda
+from train.grounded.recipe import CACHE, GroundedRecipe
 from train.grounded.text.stage import QuestionStage
+from train.grounded.vision.answerability import HeadTask, labelled_claims
+from train.grounded.vision.corpus import load_corpus
+from train.grounded.vision.lesion_weights import lesion_network
+from train.lesson.soup import VARIATIONS
+from train.lesson.task import LessonTask, simulated_photos
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
 
-pytestmark = pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs a CUDA build of PyTorch, not a GPU")
+needs_cuda_build = pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs a CUDA build of PyTorch")
+pytestmark = needs_cuda_build
 
 
 def assert_runs_on_cuda(task):
@@ -41,3 +52,27 @@ def test_the_answerability_network(vizwiz, encoders, image, frozen):
 
 def test_the_question_network(encoders):
     assert_runs_on_cuda(QuestionStage(str(encoders / "electra")).task())
+
+
+@pytest.fixture(scope="module")
+def grounded_run(tmp_path_factory):
+    return tmp_path_factory.mktemp("grounded")
+
+
+@pytest.mark.parametrize("stage", ["lesions", "overview", "readability", "questions"])
+def test_the_grounded_networks(tiny_idrid, encoders, grounded_run, monkeypatch, stage):
+    monkeypatch.setattr(SwinPyramid, "load_pretrained", lambda _: None)
+    assert_runs_on_cuda(
+        GroundedRecipe(idrid=tiny_idrid, text_encoder=str(encoders / "electra")).task(stage, grounded_run)
+    )
+
+
+def test_the_grounded_answerability_head(tiny_idrid, grounded_run):
+    corpus = load_corpus(tiny_idrid, None, None, grounded_run / CACHE / "photos")
+    claims = labelled_claims(ReadabilityNetwork().eval(), corpus, 2, np.random.default_rng(0))
+    assert_runs_on_cuda(HeadTask(claim_head(), claims, claims))
+
+
+def test_the_lesson():
+    photos = simulated_photos([VARIATIONS[1].camera], 1, [0])
+    assert_runs_on_cuda(LessonTask(lesion_network(load_checkpoint(SHIPPED)), VARIATIONS[1], photos, photos))

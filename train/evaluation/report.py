@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from medvqa.errors import MedVQAError
@@ -67,11 +68,7 @@ def check_results_folder(out: Path, data: Path) -> None:
 
 def write_report(results: Sequence[tuple[Model, Sequence[Prediction]]], data: Path, out: Path) -> str:
     """Write the figures, predictions and mistakes of one or two models on the same questions. Returns a summary."""
-    root = (data if data.is_dir() else data.parent).absolute()
-
-    def name_of(photo: Path) -> str:
-        return (photo.absolute().relative_to(root) if photo.absolute().is_relative_to(root) else photo).as_posix()
-
+    name_of = partial(name_within, data)
     figures = [{"model": model.version, **summarize(predictions)} for model, predictions in results]
     if len(results) == 2:
         figures[0] |= {"second_model": figures[1], "difference": differences(results[0][1], results[1][1])}
@@ -85,6 +82,12 @@ def write_report(results: Sequence[tuple[Model, Sequence[Prediction]]], data: Pa
             f"Errors about {len(failed)} of the photos count as declined: {PREDICTIONS_FILE} gives each cause."
         )
     return "\n".join([*lines, f"Wrote metrics.json, {PREDICTIONS_FILE}, {MISTAKES_FILE} and plots to {out}"])
+
+
+def name_within(data: Path, photo: Path) -> str:
+    """The photo's path from the folder `data`, or from the folder of the table `data`."""
+    root, photo = (data if data.is_dir() else data.parent).absolute(), photo.absolute()
+    return (photo.relative_to(root) if photo.is_relative_to(root) else photo).as_posix()
 
 
 def _row(model: Model, photo: str, prediction: Prediction) -> list[str]:

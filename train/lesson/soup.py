@@ -16,13 +16,13 @@ from medvqa.networks.lesions import LesionNetwork
 from train.engine.loop import Schedule, fit
 from train.engine.run_folder import claim, kept_checkpoints
 from train.engine.storage import Weights, half_precision, write_json
+from train.grounded.vision.lesion_weights import derived, lesion_network, with_lesion_weights
 from train.lesson.results import Line, Results, Scored, plot, table
 from train.lesson.task import CAMERAS, LessonTask, Photos, Variation, exudate_score, simulated_photos
 from train.soup.averaging import Ingredient, Soup, best_value, greedy_soup, mixed, uniform_soup
 
 log = logging.getLogger(__name__)
 
-PREFIX = "lesions."  # of the lesion network's weights, among a checkpoint's image weights
 TRAINING_PHOTOS = 8  # from each camera
 HELD_OUT_PHOTOS = 4  # from each camera for validation, and as many again for the test
 LINE_POINTS = 7
@@ -40,13 +40,10 @@ def make_soup(run: Path, command: str, steps: int, seed: int) -> str:
         raise MedVQAError(f"{run} holds files that are not a run, so choose another folder.")
     shipped = migrated(load_checkpoint(SHIPPED))
     claim(run, {"recipe": "lesson", "steps": steps, "seed": seed, "model": shipped.description["version"]})
-    image = shipped.weights["image"]
-    start = {name.removeprefix(PREFIX): value for name, value in image.items() if name.startswith(PREFIX)}
+    start = lesion_network(shipped).state_dict()
 
     def new_network() -> LesionNetwork:
-        network = LesionNetwork(shipped.description["config"]["lesion_depths"])
-        network.load_state_dict(start)
-        return network.to(PartialState().device)
+        return lesion_network(shipped).to(PartialState().device)
 
     log.info("Drawing simulated photos")
     validation, test = (simulated_photos(list(CAMERAS), HELD_OUT_PHOTOS, [seed, split]) for split in (1, 2))
@@ -61,15 +58,12 @@ def make_soup(run: Path, command: str, steps: int, seed: int) -> str:
 
     validate, measure = scoring(validation), scoring(test)
     ingredients = []
-    soup_log = logging.getLogger(greedy_soup.__module__)
-    soup_log.disabled = True  # `fit` ends each run with a soup of its one checkpoint, which would only confuse
     for number, variation in enumerate(VARIATIONS):
         folder = run / "ingredients" / variation.name.replace(" ", "-")
         schedule = Schedule(steps, (1,), variation.learning_rate, keep=1, seed=len(VARIATIONS) * seed + number)
         training = simulated_photos([variation.camera], TRAINING_PHOTOS, [seed, 0])
         fit(LessonTask(new_network(), variation, training, validation), schedule, folder)
         ingredients.append(replace(kept_checkpoints(folder)[0], name=variation.name))
-    soup_log.disabled = False
 
     log.info("The greedy soup tries the ingredients best first:")
     greedy = greedy_soup(ingredients, validate)
@@ -101,9 +95,6 @@ def _line(first: Ingredient, second: Ingredient, validate: Callable[[Weights], f
 
 
 def _with_lesions(shipped: Checkpoint, soup: Soup, command: str) -> Checkpoint:
-    """The shipped model with another lesion network. Its measured results are left out, since they no longer hold."""
-    description = {name: value for name, value in shipped.description.items() if name != "results"}
-    description |= {"command": command, "soups": {**description["soups"], "lesions": soup.record}}
-    image = shipped.weights["image"] | {PREFIX + name: value for name, value in soup.weights.items()}
-    weights = {name: half_precision(part) for name, part in (shipped.weights | {"image": image}).items()}
-    return Checkpoint(description, weights, shipped.vocabulary)
+    changed = with_lesion_weights(shipped, soup.weights)
+    changed = replace(changed, weights={name: half_precision(part) for name, part in changed.weights.items()})
+    return derived(changed, command=command, soups={**shipped.description["soups"], "lesions": soup.record})

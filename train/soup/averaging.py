@@ -40,7 +40,7 @@ def greedy_soup(ingredients: Sequence[Ingredient], validate: Validate) -> Soup:
     """Go through the ingredients best first. One joins if the average with it validates no worse than without."""
     best, *others = sorted(ingredients, key=lambda ingredient: -ingredient.score)
     soup, score, size = load_file(best.path), best.score, 1
-    entries = [_logged(_entry(best, score))]
+    entries = [_logged(_entry(best, score)) if others else _entry(best, score)]
     for ingredient in others:
         candidate = _moved(soup, ingredient, 1 / (size + 1))
         candidate_score = validate(candidate)

@@ -1,0 +1,1 @@
+"""Adapting the grounded model to one clinic's photos."""
