@@ -7,7 +7,7 @@ from medvqa.answers.grading import CONTRADICTED_CONFIDENCE, eye, readability, re
 from medvqa.answers.place_words import listed
 from medvqa.answers.places import Unsupported
 from medvqa.answers.presence import quadrants_of
-from medvqa.answers.query import LESIONS, Finding, Form, Place, Query
+from medvqa.answers.query import LANDMARKS, LESIONS, Finding, Form, Place, Query, either
 from medvqa.answers.remarks import look_alikes_in, other_disease
 from medvqa.answers.rules import Rules, Verdict
 from medvqa.answers.units import dd_text
@@ -27,7 +27,7 @@ def describe(rules: Rules, query: Query) -> Verdict:
     flag = _flag(rules)
     look_alikes = [NAMES[kind] for kind in look_alikes_in(findings, findings.retina)]
     words = sentences(
-        f"Colour fundus photograph{_of_the_eye(side)}, {_field(findings)}.",
+        f"Colour fundus photograph{_of_the_eye(side)}{f', {_field(findings)}' if _sees_landmarks(rules) else ''}.",
         readability(rules, findings.retina),
         _grade(graded),
         *_lesions(rules),
@@ -63,6 +63,12 @@ def _of_the_eye(side: Verdict) -> str:
         return ""
     doubt = " by its file, though it looks like the other" if side.confidence == CONTRADICTED_CONFIDENCE else ""
     return f" of the {side.value} eye{doubt}"
+
+
+def _sees_landmarks(rules: Rules) -> bool:
+    """In a poor photo, neither where they are marked nor that they are missing can be trusted."""
+    landmarks = rules.sighting(either(*LANDMARKS), Place.WHOLE)
+    return (rules.presence_of(landmarks) if len(landmarks) else rules.total_of(landmarks)).holds
 
 
 def _field(findings: Findings) -> str:

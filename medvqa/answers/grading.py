@@ -206,4 +206,6 @@ def readability(rules: Rules, cells: np.ndarray) -> str:
         return "All of it is readable."
     if share < MENTIONED_UNREADABLE_SHARE:
         return "Nearly all of it is readable."
+    if share > 1 - MENTIONED_UNREADABLE_SHARE:
+        return f"Little or none of it can be read, being {OBSTACLES[obstacle][0]}."
     return f"About {share:.0%} of it can't be read, being {OBSTACLES[obstacle][0]}."

@@ -53,12 +53,12 @@ GRADE_RULE = (
 )
 METRIC_ESTIMATE = "Microns and mm are estimates that take a disc diameter as 1,500 microns."
 SUGGESTIONS = (
-    "Are there hard exudates in this region?",
+    "Describe this photo",
     "Any exudates in the macula?",
     "Why this grade?",
     "Where are the exudates?",
     "How many exudates are there?",
-    "Which eye is this?",
+    "Is there referable diabetic retinopathy?",
 )
 SHORTEST_REMARK_CHARACTERS = 30
 RELATIONS = {

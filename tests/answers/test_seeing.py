@@ -36,6 +36,11 @@ def test_an_unreadable_macula_gets_no_reassurance_and_the_cause_is_named(obstacl
     assert "could not be assessed" in reading.ask("describe").text
 
 
+def test_a_description_of_an_unreadable_photo_names_no_field():
+    text = scene(landmark_certainty=0.6, **obscured(RETINA)).ask("describe").explanation
+    assert text.startswith("Colour fundus photograph. Little or none of it can be read")
+
+
 def test_the_cause_is_the_commonest_in_the_place_asked_about():
     fields = obscured(RETINA, Obstacle.HAZE)
     fields["obstacles"][blob(0, 0, 1)] = list(Obstacle).index(Obstacle.GLARE)
