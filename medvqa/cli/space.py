@@ -15,6 +15,7 @@ from medvqa.answers.wording import NOT_A_DEVICE
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import open_photo
 from medvqa.files.tables import csv_file
+from medvqa.files.writing import write_file
 from medvqa.retina.display import retina_jpeg
 from medvqa.retina.view import view_of
 from medvqa.teaching.cases import CREDIT_FILE, TeachingCase, load_cases
@@ -114,7 +115,7 @@ def _fill(folder: Path, model_path: Path | None, cases: Path | None) -> None:
     readme = README.format(gradio=metadata.version("gradio"), notice=NOT_A_DEVICE, credit=teaching[0].credit)
     texts = {"README.md": readme, "app.py": APP, "LICENSE": _licence(), "requirements.txt": _requirements()}
     for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8", newline="\n")
+        write_file(folder / name, text, overwrite=False)
 
 
 def _beside_package(name: str) -> str | None:
@@ -142,13 +143,13 @@ def _write_cases(cases: tuple[TeachingCase, ...], folder: Path) -> None:
         view = view_of(photo)
         image, mask = f"case-{number:03}.jpg", f"case-{number:03}-mask.png" if case.mask else ""
         side = min(CASE_PX, round(view.frame.side))
-        (folder / image).write_bytes(retina_jpeg(photo, view, side, anonymous=True))
+        write_file(folder / image, retina_jpeg(photo, view, side, anonymous=True), overwrite=False)
         if (exudates := case.exudate_mask()) is not None:
             marked = view.frame.cut(exudates.astype(np.uint8) * 255, photo.size, side)
             Image.fromarray(cv2.compare(marked, 0, cv2.CMP_GT)).save(folder / mask)
         rows.append((image, case.reference or "", {True: "yes", False: "no", None: ""}[case.exudates], mask))
-    (folder / "cases.csv").write_bytes(csv_file(("image", "grade", "exudates", "mask"), rows))
-    (folder / CREDIT_FILE).write_text(cases[0].credit, encoding="utf-8")
+    write_file(folder / "cases.csv", csv_file(("image", "grade", "exudates", "mask"), rows), overwrite=False)
+    write_file(folder / CREDIT_FILE, cases[0].credit, overwrite=False)
 
 
 def _push(folder: Path, repo_id: str, hardware: str) -> None:

@@ -309,7 +309,10 @@ class AskTab:
         return render("examples.html", examples=buttons), gr.update(choices=offered, value=None)
 
     def _draw_example(self, index: int) -> bytes:
-        return thumbnail_of(view_of(open_photo(self.page.cases[index].source)).pixels, EXAMPLE_PX)
+        try:
+            return thumbnail_of(view_of(open_photo(self.page.cases[index].source)).pixels, EXAMPLE_PX)
+        except MedVQAError:  # its file has gone; a click on it says so
+            return b""
 
 
 def clickable(elem_id: str) -> gr.HTML:

@@ -50,6 +50,8 @@ SIGN_IN = "Type any name, and the password that you were given."
 class Demo(gr.Blocks):
     """`tabs` lay out the page; `loaded` and `cases` stand in for the models and the cases that `settings` name."""
 
+    auth: Any
+
     def __init__(
         self,
         settings: Settings | None = None,

@@ -20,17 +20,17 @@ MASK_PREFIX = "mask:"
 class Asked(BaseModel):
     question: str
     region: str = ""  # the one that was chosen then, whether or not the question used it
-    after: int | None = Field(None, ge=0)  # the earlier question that it may follow up
+    after: int | None = Field(default=None, ge=0)  # the earlier question that it may follow up
 
 
 class Notes(BaseModel):
     """Regions are written as by `written`."""
 
-    label: str = Field("", max_length=MAX_LABEL_CHARACTERS)
-    questions: list[Asked] = Field([], max_length=MAX_QUESTIONS)
-    corrections: list[Correction] = Field([], max_length=MAX_CORRECTIONS)
+    label: str = Field(default="", max_length=MAX_LABEL_CHARACTERS)
+    questions: list[Asked] = Field(default=[], max_length=MAX_QUESTIONS)
+    corrections: list[Correction] = Field(default=[], max_length=MAX_CORRECTIONS)
     region: str = ""
-    shown: int | None = Field(None, ge=0)  # the question whose evidence is on the photo; None for the grade's
+    shown: int | None = Field(default=None, ge=0)  # the question whose evidence is on the photo; None for the grade's
 
 
 def written(region: Circle | Mask) -> str:

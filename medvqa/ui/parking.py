@@ -60,18 +60,17 @@ class ParkedPhoto:
             replace(
                 reading,
                 view=View(reading.view.frame, pixels, retina.unpacked()),
-                findings=findings and Findings(**_each(findings, PackedMap, PackedMap.unpacked)),
+                findings=Findings(**_each(findings, PackedMap, PackedMap.unpacked)) if findings else None,
             )
             for reading, retina, findings in self._readings
         ]
         return replace(self._photo, reading=readings[0], compared=readings[1] if readings[1:] else None)
 
-    def _parked(self, reading: Reading) -> tuple[Reading, PackedMap, dict[str, Any] | None]:
-        findings = reading.findings and {
-            field.name: getattr(reading.findings, field.name) for field in fields(Findings) if field.init
-        }
+    def _parked(self, reading: Reading) -> tuple[Reading, PackedMap, dict[str, Any]]:
+        names = [field.name for field in fields(Findings) if field.init and reading.findings]
+        findings = {name: getattr(reading.findings, name) for name in names}
         bare = replace(reading, view=View(reading.view.frame, np.empty(0), np.empty(0)), findings=None)
-        return bare, self._packed(reading.view.retina), findings and _each(findings, np.ndarray, self._packed)
+        return bare, self._packed(reading.view.retina), _each(findings, np.ndarray, self._packed)
 
     def _packed(self, values: np.ndarray) -> PackedMap:
         packed = PackedMap.of(values)

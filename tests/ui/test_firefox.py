@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.ui.browsing import clinic_folder, rows_of
+from medvqa.teaching.cases import EXAMPLES
+from tests.ui.browsing import rows_of
 from tests.ui.conftest import CLEAR, wait_until
 
 
@@ -74,14 +75,14 @@ def firefox(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("width", "height"), [(1366, 850), (450, 930)], ids=["desktop", "phone"])
-def test_a_whole_session(firefox, server, tmp_path, width, height):
+def test_a_whole_session(firefox, server, width, height):
     firefox.do("SwitchToWindow", handle=firefox.do("NewWindow", type="tab")["handle"])
     firefox.do("SetWindowRect", width=width, height=height)
     firefox.do("Navigate", url=server.url)
     firefox.find("#examples button")
-    firefox.type("#folder_files", str(clinic_folder(tmp_path)), shown=False)
+    firefox.type("#photo_files", "\n".join(str(case.path) for case in EXAMPLES), shown=False)  # it can't pick a folder
     firefox.find("#worklist_table [data-row='2'] .pill", "Grade 0")
-    firefox.click("#worklist_table [role=gridcell] .file", "anna/left.jpg")
+    firefox.click("#worklist_table [role=gridcell] .file", "healthy.jpg")
     firefox.find("#ask_grade .grade", "grade 0")
     firefox.type("#question input", "Any exudates?\n")
     firefox.find(".exchange[data-value=no]")
@@ -92,9 +93,9 @@ def test_a_whole_session(firefox, server, tmp_path, width, height):
     firefox.click("#ask_viewer .photo", "", *(round((value - 448) * side / 896) for value in CLEAR))
     firefox.find(".exchange[data-value=yes]")
     firefox.click("button", "Previous")
-    firefox.find("#ask_name", "notes.jpg")
+    firefox.find("#ask_name", "grade-1")
     firefox.do("Refresh")
-    firefox.find("#ask_name", "notes.jpg")
+    firefox.find("#ask_name", "grade-1")
     firefox.click("button", "Next")
     firefox.find("#ask_grade .grade[data-grade='1']")
     firefox.click("[role=tab]", "Worklist")
@@ -104,7 +105,7 @@ def test_a_whole_session(firefox, server, tmp_path, width, height):
     table = rows_of(saved.read_bytes())
     saved.unlink()
     assert {name: (row["answer"], row["corrected"]) for name, row in table.items()} == {
-        "clinic/anna/left.jpg": ("1", "yes"),
-        "clinic/bob/left.jpg": ("2", "no"),
-        "clinic/<i>notes.jpg": ("", "no"),
+        "healthy.jpg": ("1", "yes"),
+        "grade-2-simulated.jpg": ("2", "no"),
+        "grade-1-simulated.jpg": ("1", "no"),
     }
