@@ -84,7 +84,7 @@ def test_a_whole_session(firefox, server, width, height):
     firefox.find("#worklist_table [data-row='2'] .pill", "Grade 0")
     firefox.click("#worklist_table [role=gridcell] .file", "healthy.jpg")
     firefox.find("#ask_grade .grade", "grade 0")
-    firefox.type("#question input", "Any exudates?\n")
+    firefox.type("#question input", "Any exudates?\ue007")  # and Enter
     firefox.find(".exchange[data-value=no]")
     firefox.click("#tool label", "Add lesion")
     side = firefox.run(
