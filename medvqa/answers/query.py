@@ -18,7 +18,7 @@ DISC_AREA_DD2 = math.pi / 4
 
 
 class Form(StrEnum):
-    """The kind of question. Checkpoints index these by position, so new ones go last."""
+    """The kind of question."""
 
     PRESENCE = auto()  # "Are there ...?"
     ABSENCE = auto()  # "Is it free of ...?"
@@ -66,7 +66,7 @@ class Finding(StrEnum):
 
 
 class Place(StrEnum):
-    """A place with a name. Checkpoints index these by position, so new ones go last."""
+    """A place with a name."""
 
     UNSTATED = auto()  # the chosen region if there is one, else the whole photo
     WHOLE = auto()

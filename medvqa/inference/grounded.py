@@ -7,14 +7,14 @@ import torch
 from medvqa.answers.grounded_reading import GroundedReading
 from medvqa.files.photo import Photo
 from medvqa.findings import CERTAIN
-from medvqa.inference.answerability import Answerability
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.detection import findings_of
+from medvqa.inference.image.answerability import Answerability
+from medvqa.inference.image.detection import findings_of
+from medvqa.inference.image.reader import ImageReader, Prepared, prepare
+from medvqa.inference.image.thresholds import Thresholds
 from medvqa.inference.migration import migrated
 from medvqa.inference.model import Model
-from medvqa.inference.questions import QuestionReader
-from medvqa.inference.thresholds import Thresholds
-from medvqa.inference.vision import ImageReader, Prepared, prepare
+from medvqa.inference.text.reader import QuestionReader
 from medvqa.retina.quality import flaw_of
 from medvqa.retina.view import view_of
 

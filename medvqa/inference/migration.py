@@ -5,7 +5,7 @@ from typing import Any
 
 from medvqa.answers.query import LESIONS, Finding
 from medvqa.inference.checkpoint import FORMAT, SHIPPED, Checkpoint, load_checkpoint
-from medvqa.inference.question_migration import with_word_tags
+from medvqa.inference.text.migration import with_word_tags
 
 
 def migrated(checkpoint: Checkpoint) -> Checkpoint:

@@ -48,7 +48,8 @@ def another_eye(rng: Rng, right: bool, side: int = SIDE_PX) -> SimulatedRetina:
         return column, row
 
     pixels = cv2.remap(original, source_x, source_y, cv2.INTER_CUBIC).astype(np.float32)
-    return SimulatedRetina(pixels, *map(moved_to, healthy_landmarks(len(original))))
+    fovea, disc = map(moved_to, healthy_landmarks(len(original)))
+    return SimulatedRetina(pixels, fovea, disc)
 
 
 def obscure_macula(retina: SimulatedRetina, obstacle: Obstacle, rng: Rng) -> None:
@@ -65,7 +66,7 @@ def obscure_macula(retina: SimulatedRetina, obstacle: Obstacle, rng: Rng) -> Non
         Obstacle.BLUR: (1, (0, 0, 0)),
     }
     kept, veil = hidden[obstacle]
-    retina.pixels += cover * (kept * blurred + np.float32(veil) - retina.pixels)
+    retina.pixels += cover * (kept * blurred + np.array(veil, np.float32) - retina.pixels)
 
 
 def photographed(retina: SimulatedRetina, colour: str, rng: Rng) -> np.ndarray:

@@ -59,7 +59,8 @@ class SimulatedRetina:
     def healthy(cls, pixels: np.ndarray | None = None) -> "SimulatedRetina":
         """The healthy example. `pixels` is that photo at another size, as (side, side, 3) uint8 RGB."""
         pixels = healthy_pixels() if pixels is None else pixels
-        return cls(pixels.astype(np.float32), *healthy_landmarks(len(pixels)))
+        fovea, disc = healthy_landmarks(len(pixels))
+        return cls(pixels.astype(np.float32), fovea, disc)
 
     @property
     def disc_diameter(self) -> float:

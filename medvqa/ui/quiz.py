@@ -148,7 +148,7 @@ class QuizTab:
             tags = ["Simulated"] if case.simulated else []
             updates[self.viewer] = shown(layers, picture if is_new else None, tags, case.credit)
             if is_new:
-                updates[self.choice] = None
+                updates[self.choice] = gr.update(value=None)
         return updates
 
 

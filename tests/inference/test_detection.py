@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from medvqa.answers.query import Finding
 from medvqa.findings import MAP_PX, distances_from
-from medvqa.inference.detection import NEAR_MISS_SPOT_MARGIN, findings_of
-from medvqa.inference.landmarks import Landmark
-from medvqa.inference.vision import OverviewResult
+from medvqa.inference.image.detection import NEAR_MISS_SPOT_MARGIN, findings_of
+from medvqa.inference.image.landmarks import Landmark
+from medvqa.inference.image.reader import OverviewResult
 from medvqa.networks.lesions import CHANNELS
 from medvqa.retina.view import VIEW_PX, Frame, View
 

@@ -7,11 +7,11 @@ from torch import nn
 from transformers import ElectraConfig, ElectraModel
 
 from medvqa.answers.query import FORMS_ABOUT_A_FINDING, Finding, Form, Place, Query
-from medvqa.inference import questions
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.question_migration import from_transformers, with_word_tags
-from medvqa.inference.questions import QuestionReader
-from medvqa.inference.words import WordEncoder
+from medvqa.inference.text import reader as questions
+from medvqa.inference.text.migration import from_transformers, with_word_tags
+from medvqa.inference.text.reader import QuestionReader
+from medvqa.inference.text.words import WordEncoder
 from medvqa.networks.language import Electra, QuestionNetwork
 
 SIZES = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 2, "intermediate_size": 48}

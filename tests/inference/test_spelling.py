@@ -1,6 +1,6 @@
 import pytest
 
-from medvqa.inference.spelling import Speller
+from medvqa.inference.text.spelling import Speller
 
 SPELLER = Speller(["exudates", "hard", "macula", "disc", "fovea"], other_words=["dish", "card"])
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from medvqa.inference.answerability import claim_head
 from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
+from medvqa.inference.image.answerability import claim_head
 from medvqa.networks.readability import ReadabilityNetwork
 from medvqa.networks.swin import SwinPyramid
 from tests.train.fake_cuda import CUDA, on_fake_cuda

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from medvqa.answers.query import DECLINED_FORMS, Finding, Form, Place, Query, leaves
-from medvqa.inference.tags import TAGS
+from medvqa.inference.text.tags import TAGS
 from train.grounded.text import phrasings
 from train.grounded.text.held_out import held_out, uses_held_out
 from train.grounded.text.markup import Marked

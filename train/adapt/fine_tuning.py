@@ -89,7 +89,9 @@ class AdaptTask(Task):
         network.eval()  # a few photos must not replace the normalisation's statistics
         logits, target = network(batch["contrast"]).float(), batch["target"].permute(0, 3, 1, 2)
         pixels = F.binary_cross_entropy_with_logits(logits, target)
-        squares = F.binary_cross_entropy_with_logits(*(F.max_pool2d(maps, SQUARE_CELLS) for maps in (logits, target)))
+        squares = F.binary_cross_entropy_with_logits(
+            F.max_pool2d(logits, SQUARE_CELLS), F.max_pool2d(target, SQUARE_CELLS)
+        )
         return logits.shape[1] * (PIXEL_LOSS_WEIGHT * pixels + squares)
 
     def validate(self) -> float:
@@ -101,7 +103,7 @@ def _crop(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
     square = np.array(divmod(rng.choice(len(example.odds), p=example.odds), MAP_PX // SQUARE_CELLS))
     before = rng.integers(SQUARE_CELLS, CROP_CELLS - 2 * SQUARE_CELLS, size=2)  # keeps it clear of the crop's edges
     top, left = np.clip(square * SQUARE_CELLS - before, 0, MAP_PX - CROP_CELLS)
-    mirror = tuple(np.flatnonzero(rng.random(2) < 0.5))
+    mirror = tuple(np.flatnonzero(rng.random(2) < 0.5).tolist())
     contrast, target = (
         np.flip(
             np.load(path, mmap_mode="r")[n * top : n * (top + CROP_CELLS), n * left : n * (left + CROP_CELLS)], mirror

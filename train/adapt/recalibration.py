@@ -11,9 +11,9 @@ import numpy as np
 from medvqa.answers.query import Finding
 from medvqa.answers.rules import Calibration
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.detection import lesion_maps
-from medvqa.inference.spots import spot_features
-from medvqa.inference.thresholds import PhotoHead, Thresholds
+from medvqa.inference.image.detection import lesion_maps
+from medvqa.inference.image.spots import spot_features
+from medvqa.inference.image.thresholds import PhotoHead, Thresholds
 from train.adapt.search import Searched
 from train.engine.storage import as_json
 

@@ -12,7 +12,7 @@ from medvqa.files.masks import check_mask_shape
 from medvqa.files.photo import open_photo
 from medvqa.findings import MAP_PX
 from medvqa.inference.grounded import GroundedModel
-from medvqa.inference.vision import prepare
+from medvqa.inference.image.reader import prepare
 from medvqa.retina.view import view_of
 from medvqa.teaching.cases import TeachingCase
 

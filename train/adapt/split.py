@@ -27,7 +27,7 @@ def split_cases(cases: Sequence[TeachingCase], digests: Sequence[str], seed: int
             f"Adapting needs at least {len(TURNS)} {noun} with exudates and {len(TURNS)} without, "
             f"and the table has {len(with_exudates)} and {len(without)}."
         )
-    parts = {}
+    parts: dict[str, str] = {}
     for group in (with_exudates, without, set(patients) - with_exudates - without):
         shuffled = sorted(group, key=lambda patient: hashlib.sha256(f"{seed} {patient}".encode()).digest())
         parts |= {patient: TURNS[turn % len(TURNS)] for turn, patient in enumerate(shuffled)}

@@ -14,11 +14,11 @@ from accelerate import PartialState
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
 from medvqa.files.photo import open_photo
-from medvqa.inference.answerability import claim_head
 from medvqa.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from medvqa.inference.image.answerability import claim_head
+from medvqa.inference.image.reader import ImageReader
 from medvqa.inference.migration import named_outputs
 from medvqa.inference.quantization import narrowed, widened
-from medvqa.inference.vision import ImageReader
 from medvqa.networks.lesions import CHANNELS, LesionNetwork
 from medvqa.networks.overview import VERDICTS, OverviewNetwork
 from medvqa.networks.readability import ReadabilityNetwork
@@ -137,21 +137,26 @@ class GroundedRecipe(Recipe):
         others = [open_photo(path).pixels for path, split in split_by_pairs(self.not_fundus) if split == "train"]
         return OverviewTask(overview, corpus, others)
 
-    def _lesion_task(self, stage: str, folder: Path) -> LesionTask:
-        after, marks = LESION_STAGES[stage].after, None
+    def _lesion_task(self, name: str, folder: Path) -> LesionTask:
+        def weights_of(stage: str) -> Weights:
+            given = self.start and stage == "lesions"
+            return self._started("lesions") if given else self.train_stage(stage, folder).weights
+
+        stage, marks = LESION_STAGES[name], None
         torch.manual_seed(INITIAL_SEED)
         network, corpus = LesionNetwork(self.config["lesion_depths"]), self._corpus(folder)
-        if after is None:
-            network.swin.load_pretrained()
+        if stage.after:
+            network.load_state_dict(with_new_channels(weights_of(stage.after), len(CHANNELS)))
         else:
-            given = self.start and after == "lesions"
-            weights = self._started("lesions") if given else self.train_stage(after, folder).weights
+            network.swin.load_pretrained()
+        if stage.teacher:
+            weights = weights_of(stage.teacher)
             teacher = LesionNetwork(self.config["lesion_depths"], len(weights["head.bias"]))
             teacher.load_state_dict(weights)
+            teacher.to(PartialState().device).eval()
             with PartialState().main_process_first():
-                marks = survey(teacher.to(PartialState().device).eval(), corpus, folder / CACHE / f"marks-{after}")
-            network.load_state_dict(with_new_channels(weights, len(CHANNELS)))
-        return LesionTask(network, corpus, marks, LESION_STAGES[stage].mix)
+                marks = survey(teacher, corpus, folder / CACHE / f"marks-{stage.teacher}")
+        return LesionTask(network, corpus, marks, stage.mix)
 
     def _lesion_soup(self, folder: Path) -> Soup:
         """The greedy soup of the ingredients. Its record also has each one's validation figures, and its own."""

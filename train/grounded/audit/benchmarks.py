@@ -11,9 +11,9 @@ from sklearn.metrics import average_precision_score
 from medvqa.answers.query import LESIONS
 from medvqa.files.idrid import IdridPhoto
 from medvqa.findings import VIEW_PER_MAP
-from medvqa.inference.detection import lesion_maps
 from medvqa.inference.grounded import GroundedModel
-from medvqa.inference.vision import prepare
+from medvqa.inference.image.detection import lesion_maps
+from medvqa.inference.image.reader import prepare
 from train.data.items import OVERALL_TYPES, read_items
 from train.data.protocol import read_marks
 from train.evaluation.evaluate import predict, write_results

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from medvqa.answers.notation import parse_queries
 from medvqa.answers.query import DECLINED_FORMS
-from medvqa.inference.questions import QuestionReader
+from medvqa.inference.text.reader import QuestionReader
 from train.grounded.text.held_out import held_out, uses_held_out
 from train.grounded.text.phrasings import sample_question
 from train.grounded.text.scoring import Outcome, outcome_of

@@ -9,8 +9,8 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from medvqa.answers.query import FORMS_ABOUT_A_FINDING, Query
-from medvqa.inference.question_migration import FIRST_LABELS, first_weights_migrated
-from medvqa.inference.questions import QuestionReader, query_of
+from medvqa.inference.text.migration import FIRST_LABELS, first_weights_migrated
+from medvqa.inference.text.reader import QuestionReader, query_of
 from train.engine.loop import Batch, Task
 from train.engine.storage import Weights
 from train.grounded.text.sampling import validation_questions

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from medvqa.answers.query import DECLINED_FORMS, Form, Query
-from medvqa.inference.questions import query_of
-from medvqa.inference.tags import FILLER
-from medvqa.inference.words import WORD, Word, normalised
+from medvqa.inference.text.reader import query_of
+from medvqa.inference.text.tags import FILLER
+from medvqa.inference.text.words import WORD, Word, normalised
 
 TAG_NAME = re.compile(r"«\w+ ")
 MARK = re.compile(r"(«\w+ |»|¶)")

@@ -13,9 +13,9 @@ from transformers import AutoTokenizer, ElectraConfig, ElectraModel
 from medvqa.answers.query import Form
 from medvqa.errors import MedVQAError
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.question_migration import from_transformers, with_word_tags
-from medvqa.inference.spelling import WORD
-from medvqa.inference.tags import TAGS
+from medvqa.inference.text.migration import from_transformers, with_word_tags
+from medvqa.inference.text.spelling import WORD
+from medvqa.inference.text.tags import TAGS
 from medvqa.networks.language import QuestionNetwork
 from train.engine.pretrained import pretrained_encoder
 from train.grounded.text.held_out import uses_held_out

@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file
 
 from medvqa.inference.checkpoint import load_checkpoint
-from medvqa.inference.question_migration import FIRST_LABELS
-from medvqa.inference.questions import QuestionReader, build_network
+from medvqa.inference.text.migration import FIRST_LABELS
+from medvqa.inference.text.reader import QuestionReader, build_network
 from train.engine.loop import Schedule, Task
 from train.engine.pretrained import downloading
 from train.engine.run_folder import kept_checkpoints

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from medvqa.answers.query import Form
-from medvqa.inference.questions import QuestionReader
+from medvqa.inference.text.reader import QuestionReader
 from train.engine.loop import Batch, Task
 from train.grounded.text.held_out import uses_held_out
 from train.grounded.text.markup import Marked

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medvqa.answers.query import FORMS_THAT_NEED_A_FINDING, LESIONS, Form, Place, Query
-from medvqa.inference.questions import sharing_a_subject
+from medvqa.inference.text.reader import sharing_a_subject
 from train.grounded.text.markup import Marked
 from train.grounded.text.phrasings import NEVER_ONE_OF_TWO, as_typed, draw_names, say
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from medvqa.answers.claim import Claim, ClaimKind
 from medvqa.answers.places import FOVEA_RADIUS_DD, MACULA_RADIUS_DD
 from medvqa.findings import CERTAIN, MAP_PX, TYPICAL_DD_VIEW_PX, Findings, distances_from
-from medvqa.inference.answerability import CLEAR_MARGIN, place_features, unreadable_shares
+from medvqa.inference.image.answerability import CLEAR_MARGIN, place_features, unreadable_shares
 from medvqa.retina.view import VIEW_PX
 from train.engine.loop import Batch, Task
 from train.grounded.vision.cameras import Rng, log_uniform, pick
@@ -51,7 +51,7 @@ def labelled_claims(readability: nn.Module, samples: list[Sample], pictures: int
 
 def _claims(findings: Findings, rng: Rng) -> list[Claim]:
     def circle(centre: np.ndarray | tuple[float, float], radius_dd: float) -> np.ndarray:
-        return findings.retina & (distances_from(tuple(centre)) <= radius_dd * findings.disc_diameter)
+        return findings.retina & (distances_from((centre[0], centre[1])) <= radius_dd * findings.disc_diameter)
 
     fovea = findings.fovea or (VIEW_PX / 2, VIEW_PX / 2)
     places = [findings.retina] * 2 + [circle(fovea, radius) for radius in (FOVEA_RADIUS_DD, MACULA_RADIUS_DD)]

@@ -55,14 +55,14 @@ def drawn_mark(side: int, rng: Rng) -> np.ndarray:
 
 
 def _text(canvas: np.ndarray, centre: np.ndarray, rng: Rng) -> np.ndarray:
-    text, height = "".join(rng.choice(CHARACTERS, rng.choice([1, 2, 6, 12, 20]))), log_uniform(11, 60, rng)
+    text, height = "".join(rng.choice(CHARACTERS, rng.choice([1, 2, 6, 12, 20]))), round(log_uniform(11, 60, rng))
     left, top = (centre - [0.25 * height * len(text), height / 2]).astype(int).tolist()
     if rng.random() < 0.4:
         face, weight = int(rng.integers(5)), int(rng.integers(1, 2 + height // 14))
-        return cv2.putText(canvas, text, (left, top + int(height)), face, height / 28, 255, weight, cv2.LINE_AA)
+        return cv2.putText(canvas, text, (left, top + height), face, height / 28, 255, weight, cv2.LINE_AA)
     picture = Image.fromarray(canvas)
     bold = int(rng.integers(1 + height // 18))
-    ImageDraw.Draw(picture).text((left, top), text, 255, _font(round(height)), stroke_width=bold)
+    ImageDraw.Draw(picture).text((left, top), text, 255, _font(height), stroke_width=bold)
     return np.asarray(picture)
 
 

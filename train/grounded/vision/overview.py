@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import open_photo
-from medvqa.inference.landmarks import locate
+from medvqa.inference.image.landmarks import locate
 from medvqa.networks.overview import HEAT_PX, LANDMARKS, OverviewNetwork
 from medvqa.retina.thumbnail import THUMBNAIL_PX, thumbnail_of
 from medvqa.retina.view import VIEW_PX, view_of

@@ -10,13 +10,14 @@ SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
 
 @dataclass(frozen=True)
 class LesionStage:
-    after: str | None  # the stage whose network it starts from, and whose marks on the photos it learns from
+    after: str | None  # the stage whose network it starts from
     schedule: Schedule
     mix: Mix
+    teacher: str | None = None  # the stage whose marks on the photos it learns from
 
 
-def _ingredient(learning_rate: float, mix: Mix) -> LesionStage:
-    return LesionStage("clinics", Schedule(1100, (1,), learning_rate, weight_decay=0.05, keep=1), mix)
+def _ingredient(learning_rate: float, mix: Mix, after: str = "clinics") -> LesionStage:
+    return LesionStage(after, Schedule(1100, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
 
 
 # Soups gain most when their ingredients start from one trained network, and then differ.
@@ -27,10 +28,17 @@ INGREDIENTS = {
     ),
     "look-alikes": _ingredient(7e-4, Mix(marked_others=1, normal=1, drusen=3, look_alikes=2)),
     "cameras": _ingredient(1e-3, Mix(referable=2, normal=3, drusen=1, augmentation=1.4)),
+    "clear-eyes": _ingredient(
+        4e-4,
+        Mix(marked_exudates=4, marked_others=1, graded=3, referable=0, clear=3, drusen=1, look_alikes=0),
+        after="look-alikes",
+    ),
 }
 LESION_STAGES = {
     "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
-    "clinics": LesionStage("lesions", Schedule(4400, (0.3, 0.7, 1), 1.5e-3, weight_decay=0.05, keep=1), Mix()),
+    "clinics": LesionStage(
+        "lesions", Schedule(4400, (0.3, 0.7, 1), 1.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"
+    ),
     **INGREDIENTS,
 }
 IMAGE_SCHEDULES = {

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from medvqa.findings import CERTAIN, VIEW_PER_MAP
-from medvqa.inference.vision import lesion_logits
+from medvqa.inference.image.reader import lesion_logits
 from medvqa.networks.lesions import LesionNetwork
 from medvqa.retina.contrast import contrast_of
 from train.grounded.vision.corpus import Sample, store_array

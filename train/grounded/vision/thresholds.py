@@ -12,10 +12,10 @@ from scipy.special import expit, log_expit
 from medvqa.answers.confidence import Calibration
 from medvqa.answers.query import LESIONS, Finding
 from medvqa.findings import CERTAIN, TYPICAL_DD_VIEW_PX, distances_from
-from medvqa.inference.detection import ARTEFACT_LOGIT, ARTEFACTS, anatomy_of, lesion_maps
-from medvqa.inference.spots import spot_features, support
-from medvqa.inference.thresholds import REFERABLE, PhotoHead, Thresholds
-from medvqa.inference.vision import ImageReader, prepare
+from medvqa.inference.image.detection import ARTEFACT_LOGIT, ARTEFACTS, anatomy_of, lesion_maps
+from medvqa.inference.image.reader import ImageReader, prepare
+from medvqa.inference.image.spots import spot_features, support
+from medvqa.inference.image.thresholds import REFERABLE, PhotoHead, Thresholds
 from medvqa.networks.lesions import CHANNELS
 from train.data.protocol import RADII_DD
 from train.grounded.vision.corpus import Sample
@@ -186,7 +186,7 @@ def _regions(
         marked = one.sample.marks[..., CHANNELS.index(finding)] > 0
         for y, x in rng.choice(np.argwhere(one.sample.layers[::8, ::8, 3]) * 8, CIRCLES_PER_PHOTO):
             circle = distances_from((x, y)) <= rng.uniform(*RADII_DD) * TYPICAL_DD_VIEW_PX
-            trials.append((min(one.maps[finding][circle].max() - level, ceiling(one)), marked[circle].any()))
+            trials.append((min(one.maps[finding][circle].max() - level, ceiling(one)), bool(marked[circle].any())))
     return _trials(trials)
 
 

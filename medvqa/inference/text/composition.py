@@ -35,8 +35,8 @@ from medvqa.answers.query import (
 )
 from medvqa.answers.refusals import FORMS_ABOUT_THE_MACULA
 from medvqa.answers.refusals import UNITS as FORM_UNITS
-from medvqa.inference.phrases import DISTANCE_LIMIT, JOINS, LIMIT, SIZE_LIMIT, Phrase, is_direction, joined
-from medvqa.inference.tags import ELSEWHERE, Kind
+from medvqa.inference.text.phrases import DISTANCE_LIMIT, JOINS, LIMIT, SIZE_LIMIT, Phrase, is_direction, joined
+from medvqa.inference.text.tags import ELSEWHERE, Kind
 
 ABOUT_THE_EYE = (*FORMS_ABOUT_THE_MACULA, Form.EYE, Form.REFERABLE)
 CAN_PICK_BY_SIZE = (Form.PRESENCE, Form.ABSENCE, Form.COUNT, Form.LOCATION, Form.QUADRANTS, Form.MOST, Form.UNSTATED)

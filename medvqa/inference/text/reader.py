@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from medvqa.answers.query import FORMS_ABOUT_A_FINDING, FORMS_THAT_NEED_A_FINDING, Form, Query
-from medvqa.inference.composition import compose
 from medvqa.inference.device import answering_dtype, running_on
-from medvqa.inference.phrases import phrases_of
-from medvqa.inference.tags import TAGS, Kind
-from medvqa.inference.words import Encoded, Word, WordEncoder
+from medvqa.inference.text.composition import compose
+from medvqa.inference.text.phrases import phrases_of
+from medvqa.inference.text.tags import TAGS, Kind
+from medvqa.inference.text.words import Encoded, Word, WordEncoder
 from medvqa.networks.language import MAX_TOKENS, QuestionNetwork
 
 REMEMBERED_QUESTIONS = 512

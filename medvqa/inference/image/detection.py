@@ -18,9 +18,9 @@ from medvqa.findings import (
     cell_of,
     distances_from,
 )
-from medvqa.inference.spots import spot_features
-from medvqa.inference.thresholds import REFERABLE, Thresholds
-from medvqa.inference.vision import OverviewResult
+from medvqa.inference.image.reader import OverviewResult
+from medvqa.inference.image.spots import spot_features
+from medvqa.inference.image.thresholds import REFERABLE, Thresholds
 from medvqa.retina.view import View
 
 Maps = Mapping[Finding, np.ndarray]  # each (MAP_PX, MAP_PX) float32 logits

@@ -27,7 +27,7 @@ def spot_features(maps: Mapping[Finding, np.ndarray]) -> dict[str, float]:
     for finding, logits in maps.items():
         peaks = logits[(logits > FAINTEST_LOGIT) & (logits == cv2.dilate(logits, PEAK_SPACING))]
         strongest = np.sort(np.append(peaks, [FAINTEST_LOGIT] * MANY_SPOTS))[-MANY_SPOTS:]
-        clear[finding] = np.count_nonzero(logits > CLEAR_LOGIT)
+        clear[finding] = int(np.count_nonzero(logits > CLEAR_LOGIT))
         features[f"{finding}.strongest"] = float(strongest[-2:].mean())
         features[f"{finding}.many"] = float(strongest.mean())
         features[f"{finding}.area"] = math.log1p(clear[finding])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from medvqa.inference.checkpoint import Checkpoint
-from medvqa.inference.tags import FILLER
+from medvqa.inference.text.tags import FILLER
 
 FIRST_HEADS = {
     "form": "presence absence count area location distance grade edema reason eye centre_involvement retinopathy "

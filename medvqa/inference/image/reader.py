@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from medvqa.answers.query import Finding
 from medvqa.findings import CERTAIN, MAP_PX
 from medvqa.inference.device import mixed_precision, sent_to
-from medvqa.inference.landmarks import Landmark, locate
+from medvqa.inference.image.landmarks import Landmark, locate
 from medvqa.networks.lesions import SIDE_MULTIPLE, LesionNetwork
 from medvqa.networks.overview import OverviewNetwork
 from medvqa.networks.readability import ReadabilityNetwork

@@ -23,9 +23,9 @@ from medvqa.answers.query import (
     outside,
     overlap,
 )
-from medvqa.inference.numbers import read_number
-from medvqa.inference.tags import FILLER, TAGS, Kind
-from medvqa.inference.words import Word
+from medvqa.inference.text.numbers import read_number
+from medvqa.inference.text.tags import FILLER, TAGS, Kind
+from medvqa.inference.text.words import Word
 
 DIAGONALS = {
     (Place.SUPERIOR, Place.NASAL): Place.SUPERONASAL,

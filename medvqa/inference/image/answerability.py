@@ -35,7 +35,11 @@ def unreadable_shares(readability: np.ndarray, cells: np.ndarray, findings: Find
     offsets = np.hypot(CELL_CENTRES[columns] - x, CELL_CENTRES[rows] - y)
     radii = (radius * findings.disc_diameter for radius in (FOVEA_RADIUS_DD, MACULA_RADIUS_DD))
     central = [lost[offsets <= r].sum() * (stride * VIEW_PER_MAP) ** 2 / (math.pi * r**2) for r in radii]
-    return float(lost.mean()), *map(float, central), len(lost) * stride**2 / max(1, np.count_nonzero(findings.retina))
+    return (
+        float(lost.mean()),
+        *map(float, central),
+        len(lost) * stride**2 / max(1, int(np.count_nonzero(findings.retina))),
+    )
 
 
 def place_features(findings: Findings | None, claim: Claim) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokenizers import BertWordPieceTokenizer
 
-from medvqa.inference.spelling import Speller
+from medvqa.inference.text.spelling import Speller
 
 # A number, a run of letters or one symbol. So "<500um" is three words, which can each have a tag.
 WORD = re.compile(r"\d+(?:[.,/⁄]\d+)?|(?<![\w.])\.\d+|[^\W\d_]+|\S")

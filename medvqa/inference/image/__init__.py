@@ -1,0 +1,1 @@
+"""Running the image networks: a view to Findings."""

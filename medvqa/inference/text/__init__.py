@@ -1,0 +1,1 @@
+"""Running the question network: text to a Query."""
