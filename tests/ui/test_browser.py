@@ -235,6 +235,7 @@ def test_in_a_spaces_frame_on_a_phone_the_whole_page_can_be_reached(visit, serve
     <script>
       const frame = document.querySelector("iframe");
       const greet = () => frame.contentWindow.postMessage("[iFrameSizer]f:8:false:false:32:true:true:null:taggedElement", "*");
+      frame.onload = greet;
       addEventListener("message", ({{ data }}) => {{
         if (data === "[iFrameResizerChild]Ready") greet();
         const height = String(data).match(/^\\[iFrameSizer]f:([\\d.]+)/)?.[1];
