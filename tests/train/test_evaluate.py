@@ -60,7 +60,7 @@ def test_each_prediction_is_saved_and_each_mistake_shown(clinic, tmp_path, monke
 
 def test_two_models_are_compared_question_by_question(clinic, tmp_path, capsys):
     checkpoint = load_checkpoint(SHIPPED)
-    checkpoint.description["thresholds"]["fundus"] = 1e6  # so that it declines every photo
+    checkpoint.description["thresholds"]["question"] = 2  # so that it declines every question
     save_checkpoint(checkpoint, tmp_path / "timid")
     train("evaluate", "--data", clinic, "--compare", tmp_path / "timid", "--out", out := tmp_path / "out")
     metrics = read_json(out / "metrics.json")

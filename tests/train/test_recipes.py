@@ -1,8 +1,10 @@
 """Each recipe, tiny, through train, soup, evaluate and ask."""
 
 import json
+from collections import Counter
 
 import pytest
+from scipy.stats import entropy
 
 import medvqa
 from medvqa.answers.reading import GRADE_QUESTION
@@ -36,7 +38,8 @@ def always_no(dme_vqa):
 
 
 def test_the_paper_recipe_learns_and_is_evaluated(paper_run, dme_vqa, always_no, tmp_path):
-    assert losses(paper_run)[-1] < 0.6 * losses(paper_run)[0]
+    answers = Counter(item.expected for item in read_items(dme_vqa, "train"))
+    assert losses(paper_run)[-1] < 0.8 * entropy(list(answers.values()))  # the loss of knowing only how often each is
     train("evaluate", "--model", paper_run / "soup", "--data", dme_vqa, "--split", "val", "--out", tmp_path)
     metrics = read_json(tmp_path / "metrics.json")
     assert metrics["overall"]["value"] > always_no
