@@ -37,6 +37,7 @@ Upload a retinal photograph, pick a region, and ask about diabetic macular edema
 
 The model was trained on IDRiD (Porwal et al., CC BY 4.0) and on other public data sets,
 which the project's model card credits.
+The licence above is the code's: the weights are for research and teaching only.
 
 {credit}
 """

@@ -120,6 +120,8 @@ def test_a_double_tap_on_next_grades_nothing(visit, lesson):
     at_case(page, "Case 7")
     # Whichever control has come to lie under the finger, one tap on it is no answer.
     page.get_by_role("button", name="Submit").tap()
+    page.wait_for_timeout(1000)  # that tap may have been dropped as the second of two; the next one is by itself
+    page.get_by_role("button", name="Submit").tap()
     expect(page.get_by_text("Choose a grade first.")).to_be_visible()
     page.locator("#quiz_choice").get_by_label("Grade 0:").tap()
     page.reload()
