@@ -146,6 +146,7 @@ def by_size(model: Model, url: str, source: Path, width: int, scratch: Path) -> 
     dicom.set_pixel_data(np.asarray(picture), "RGB", 8)
     dicom.save_as(scratch / "photo.dcm", enforce_file_format=True)
     reading, visitor = model.read(jpeg), Visitor(url)
+    visitor.open(source)  # waits for the server's model, whose loading would slow the first jobs
     keys: list[str] = []
     numbers = itertools.count()  # the page ignores a question that repeats the last one
     jobs: dict[str, Callable[[], object]] = {

@@ -12,6 +12,8 @@ MIN_HUE_VARIATION = 0.06  # as a share of that in brightness: a tinted grey pict
 MIN_RED_SHARE = 0.7  # of the brightest channel: a retina is red, or at least brown
 # The overview's verdict on being a fundus. Between these, validation has opaque eyes and blank pictures alike.
 NOT_FUNDUS_LOGIT, FUNDUS_LOGIT = -1.0, 4.0
+# For fundus and for one field: gradable validation photos clear one or both, and fruit and leaves neither.
+PLAIN_FUNDUS_LOGIT, PLAIN_FIELD_LOGIT = 6.5, 4.0
 DARK_LEVEL = 40  # under this, stray light decides a picture's colour, and little of its anatomy shows
 
 
@@ -61,6 +63,8 @@ def flaw_of(view: View, fundus: float, one_field: float) -> Flaw | None:
         return Flaw.NOT_FUNDUS if fundus < NOT_FUNDUS_LOGIT else Flaw.FEATURELESS
     if one_field < 0:
         return Flaw.NOT_ONE_FIELD
+    if fundus < PLAIN_FUNDUS_LOGIT and one_field < PLAIN_FIELD_LOGIT:
+        return Flaw.FEATURELESS
     if tinted:
         return Flaw.NO_COLOUR
     return Flaw.SMALL if view.frame.side < MIN_FIELD_PX else None

@@ -16,6 +16,7 @@ DATA_SETS = {
     "Simulated": "These pictures were drawn by a program.",
     "degraded|cropped|obscured|drawn on": "The photos were spoilt on purpose, to see whether the model notices.",
     "Model-labelled": "These questions were written and labelled by a language model, not collected from users.",
+    "Grammar": "These questions were put together by a program, from words that the model never trained on.",
     "validation": "Validation data helped to choose the model, so figures on it are a little too good.",
     r"\btest": "Test photos chose nothing, and were kept for reporting.",
 }

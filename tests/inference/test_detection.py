@@ -1,5 +1,7 @@
 """From made-up network outputs to findings."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from medvqa.inference.image.detection import NEAR_MISS_SPOT_MARGIN, findings_of
 from medvqa.inference.image.landmarks import Landmark
 from medvqa.inference.image.reader import OverviewResult
 from medvqa.networks.lesions import CHANNELS
+from medvqa.retina.quality import Flaw, flaw_of
 from medvqa.retina.view import VIEW_PX, Frame, View
 
 EXUDATES = Finding.HARD_EXUDATES
@@ -47,3 +50,10 @@ def test_a_scale_is_never_assumed(model):
     assert not found(model, {}, disc_present=0.1).has_scale
     assert not found(model, {}, disc_radius=20).has_scale  # a wide picture's disc, with a fovea where it usually is
     assert not found(model, {}, disc_radius=20, fovea=(648, 448)).has_scale
+
+
+def test_a_picture_that_is_doubted_on_both_counts_is_declined():
+    rng = np.random.default_rng(0)
+    view = replace(VIEW, pixels=rng.integers((150, 60, 20), (200, 110, 60), VIEW.pixels.shape, np.uint8))
+    assert flaw_of(view, fundus=6, one_field=3) is Flaw.FEATURELESS
+    assert flaw_of(view, fundus=6, one_field=8) is flaw_of(view, fundus=9, one_field=3) is None
