@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 import pytest
+from pydicom.dataset import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from medvqa.answers.claim import ANSWERABLE_FROM
 from medvqa.answers.query import Finding
@@ -89,3 +91,12 @@ def test_a_wide_picture_or_a_gapless_montage_gets_no_grade(model, pixels):
             assert "more than one" in str(error)
         else:
             assert answer.value is None and "ultra-widefield picture or a montage" in answer.text
+
+
+def test_a_dicom_file_that_names_the_other_eye_is_followed_and_queried(model, pixels, tmp_path):
+    file = Dataset()
+    file.SOPClassUID, file.ImageLaterality = SecondaryCaptureImageStorage, "R"
+    file.set_pixel_data(pixels[0], "RGB", 8)
+    file.save_as(tmp_path / "eye.dcm", enforce_file_format=True, implicit_vr=False)
+    answer = model.read(tmp_path / "eye.dcm").ask("Which eye is this?")
+    assert answer.value == "right" and "looks like a left eye" in answer.text
