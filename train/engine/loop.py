@@ -5,7 +5,9 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from medvqa.files.writing import replacing
 from medvqa.inference.device import sent_to
 from medvqa.inference.startup import keep_freed_memory
 from train.engine.device import training_precision
+from train.engine.parallel import made_ahead
 from train.engine.run_folder import checkpoint_path, claim, finished_soup, is_finished, kept_checkpoints, write_soup
 from train.engine.storage import Weights, write_json, write_weights
 from train.soup.averaging import Soup, greedy_soup
@@ -55,6 +58,8 @@ class Schedule:
 
 class Task(ABC):
     """What a recipe gives the loop."""
+
+    has_slow_batches = False  # and `batch` keeps no state and uses no GPU, so that other processes can make them
 
     def __init__(self, network: nn.Module) -> None:
         self.network = network
@@ -140,13 +145,14 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     position = _resume(task, optimizer, accelerator.scaler, folder)
     network, optimizer = accelerator.prepare(task.network, optimizer)
+    batches = _batches(task, schedule, position.step, accelerator)
     losses: list[Tensor] = []
     reported = position.seconds
     while not position.finished(schedule):
         started = time.monotonic()
         for group, rate in zip(optimizer.param_groups, peak_rates, strict=True):
             group["lr"] = rate * task.rate_factor(position.progress(schedule))
-        losses += _step(task, network, optimizer, schedule, position.step, accelerator)
+        losses += _step(task, network, optimizer, schedule, batches, accelerator)
         position.step += 1
         position.seconds += time.monotonic() - started
         position.seconds = _of_main_process(position.seconds)  # all must agree on when to report and validate
@@ -168,23 +174,33 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
                 _save(task, optimizer, accelerator.scaler, position, folder)
 
 
+def _batches(task: Task, schedule: Schedule, first_step: int, accelerator: Accelerator) -> Iterator[tuple[int, Batch]]:
+    """This process's batches from `first_step` on, each with a seed for its dropout, so that a resumed run repeats."""
+
+    def seeded_batch(index: int) -> tuple[int, Batch]:
+        rng = np.random.default_rng([schedule.seed, index])
+        return int(rng.integers(2**31)), task.batch(index, rng)
+
+    per_step = schedule.accumulate * accelerator.num_processes
+    first = first_step * per_step + accelerator.process_index
+    indices = range(first, schedule.steps * per_step, accelerator.num_processes)
+    return made_ahead(seeded_batch, indices) if task.has_slow_batches else map(seeded_batch, indices)
+
+
 def _step(
     task: Task,
     network: nn.Module,
     optimizer: Optimizer,
     schedule: Schedule,
-    step: int,
+    batches: Iterator[tuple[int, Batch]],
     accelerator: Accelerator,
 ) -> list[Tensor]:
     network.train()
     losses = []
-    for part in range(schedule.accumulate):
-        index = (step * schedule.accumulate + part) * accelerator.num_processes + accelerator.process_index
-        rng = np.random.default_rng([schedule.seed, index])
-        torch.manual_seed(rng.integers(2**31))  # dropout repeats after a resume
+    for seed, batch in islice(batches, schedule.accumulate):
+        torch.manual_seed(seed)
         with accelerator.accumulate(network):
-            batch = {name: sent_to(accelerator.device, part) for name, part in task.batch(index, rng).items()}
-            loss = task.loss(network, batch)
+            loss = task.loss(network, {name: sent_to(accelerator.device, part) for name, part in batch.items()})
             accelerator.backward(loss)
             if accelerator.sync_gradients and schedule.max_gradient_norm:
                 accelerator.clip_grad_norm_(network.parameters(), schedule.max_gradient_norm)

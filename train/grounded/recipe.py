@@ -5,18 +5,19 @@ import shutil
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from accelerate import PartialState
+from torch import nn
 
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
 from medvqa.files.photo import open_photo
 from medvqa.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from medvqa.inference.image.answerability import claim_head
-from medvqa.inference.image.reader import ImageReader
+from medvqa.inference.image.reader import ImageReader, image_networks
 from medvqa.inference.migration import named_outputs
 from medvqa.inference.quantization import narrowed, widened
 from medvqa.networks.lesions import CHANNELS, LesionNetwork
@@ -26,10 +27,11 @@ from train.engine.defaults import ELECTRA
 from train.engine.loop import Task, fit
 from train.engine.recipe import INITIAL_SEED, Recipe
 from train.engine.run_folder import claim, finished_soup, is_finished, kept_checkpoints, write_soup
-from train.engine.storage import Weights, as_json, read_json, write_json
+from train.engine.storage import as_json, read_json, write_json
 from train.grounded.text.stage import QUESTION_SCHEDULE, QuestionStage
 from train.grounded.vision.answerability import HeadTask, labelled_claims
 from train.grounded.vision.corpus import Sample, load_corpus, split_by_pairs
+from train.grounded.vision.lesion_weights import network_weights
 from train.grounded.vision.lesions import LesionTask, Mix, with_new_channels
 from train.grounded.vision.overview import OverviewTask, with_new_verdicts
 from train.grounded.vision.readability import POOR_GROUPS, ReadabilityTask
@@ -130,30 +132,31 @@ class GroundedRecipe(Recipe):
         if stage in LESION_STAGES:
             return LesionTask(LesionNetwork(config["lesion_depths"], len(config["channels"])), corpus, None, Mix())
         overview = OverviewNetwork(config["overview_depths"], len(config["verdicts"]))
-        if self.start:
-            overview.load_state_dict(with_new_verdicts(self._started("overview"), len(config["verdicts"])))
+        teacher = self._started("overview") if self.start else None
+        if teacher:  # a network with more blocks gives those that this one has
+            overview.load_state_dict(teacher.state_dict(), strict=False)
         else:
             overview.swin.load_pretrained()
         others = [open_photo(path).pixels for path, split in split_by_pairs(self.not_fundus) if split == "train"]
-        return OverviewTask(overview, corpus, others)
+        return OverviewTask(overview, corpus, others, teacher)
 
     def _lesion_task(self, name: str, folder: Path) -> LesionTask:
-        def weights_of(stage: str) -> Weights:
-            given = self.start and stage == "lesions"
-            return self._started("lesions") if given else self.train_stage(stage, folder).weights
+        def trained(stage: str) -> LesionNetwork:
+            if self.start and stage == "lesions":
+                return cast(LesionNetwork, self._started("lesions"))
+            network = LesionNetwork(self.config["lesion_depths"])
+            network.load_state_dict(self.train_stage(stage, folder).weights)
+            return network.to(PartialState().device).eval()
 
-        stage, marks = LESION_STAGES[name], None
+        stage, marks, corpus = LESION_STAGES[name], None, self._corpus(folder)
         torch.manual_seed(INITIAL_SEED)
-        network, corpus = LesionNetwork(self.config["lesion_depths"]), self._corpus(folder)
+        network = LesionNetwork(self.config["lesion_depths"])
         if stage.after:
-            network.load_state_dict(with_new_channels(weights_of(stage.after), len(CHANNELS)))
+            network.load_state_dict(trained(stage.after).state_dict(), strict=False)
         else:
             network.swin.load_pretrained()
         if stage.teacher:
-            weights = weights_of(stage.teacher)
-            teacher = LesionNetwork(self.config["lesion_depths"], len(weights["head.bias"]))
-            teacher.load_state_dict(weights)
-            teacher.to(PartialState().device).eval()
+            teacher = trained(stage.teacher)
             with PartialState().main_process_first():
                 marks = survey(teacher, corpus, folder / CACHE / f"marks-{stage.teacher}")
         return LesionTask(network, corpus, marks, stage.mix)
@@ -195,10 +198,15 @@ class GroundedRecipe(Recipe):
         schedule = replace(HEAD_SCHEDULE, seed=self.seed)
         return fit(HeadTask(claim_head(), *claims), schedule, folder, {"recipe": "grounded answerability"})
 
-    def _started(self, network: str) -> Weights:
+    def _started(self, name: str) -> nn.Module:
+        """One of the image networks of `start`, on the device, with all the outputs of a new one."""
         assert self.start
-        weights = load_checkpoint(self.start).weights["image"]
-        return {name.partition(".")[2]: value for name, value in weights.items() if name.startswith(f"{network}.")}
+        checkpoint = load_checkpoint(self.start)
+        config = checkpoint.description["config"] | {"channels": CHANNELS, "verdicts": VERDICTS}
+        weights = network_weights(checkpoint, name)
+        network = image_networks(config)[name]
+        network.load_state_dict(with_new_channels(weights) if name == "lesions" else with_new_verdicts(weights))
+        return network.to(PartialState().device).eval()
 
     def _corpus(self, folder: Path) -> list[Sample]:
         with PartialState().main_process_first():

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import cv2
@@ -20,18 +21,23 @@ from medvqa.networks.lesions import CHANNELS
 from medvqa.retina.contrast import contrast_of
 from medvqa.retina.view import Frame, View, view_of
 from train.data.protocol import read_marks
+from train.engine.parallel import in_threads
 
 log = logging.getLogger(__name__)
 
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff"}
 PAIRS_PER_HELD_OUT_PAIR = 3
 REFERABLE_FROM_GRADE = 2
-SCAR_DIAGNOSES = ("myopia", "atrophy", "pigmentosa")
+SCAR_DIAGNOSES = ("myopia", "chorioretinal atrophy", "laser spots")
 PLAIN_DISEASES = (
     *("rhegmatogenous", "rvo", "rao", "vkh", "neoplasm", "fibrosis", "maculopathy", "preretinal", "silicon"),
     *("swelling", "congenital", "dragged", "break", "coloboma", "pigmentosa", "myopia", "myelinated", "bietti"),
 )
 NO_LESIONS = dict.fromkeys(LESIONS, False)
+LESIONS_BY_GRADE: dict[int | None, dict[Finding, bool]] = {
+    0: NO_LESIONS,
+    1: NO_LESIONS | {Finding.MICROANEURYSMS: True},  # mild retinopathy is microaneurysms alone
+}
 NO_DRUSEN_OR_SCARS = {Finding.DRUSEN: False, Finding.SCARS: False}
 
 
@@ -116,7 +122,8 @@ def load_corpus(idrid: Path, no_exudates: Path | None, clinics: Path | None, cac
         for path, split in split_by_pairs(no_exudates)
     ]
     samples += clinic_samples(clinics, cache) if clinics else []
-    return [sample for sample in samples if sample.split in ("train", "val") and decode(sample)]
+    samples = [sample for sample in samples if sample.split in ("train", "val")]
+    return list(compress(samples, in_threads(decode, samples)))
 
 
 def split_by_pairs(folder: Path | None) -> list[tuple[Path, str]]:
@@ -146,7 +153,8 @@ def clinic_samples(folder: Path, cache: Path) -> Iterator[Sample]:
             has[Finding.DRUSEN] = True
         elif group == "look-alike":
             has[Finding.DRUSEN] = False
-            has |= {Finding.SCARS: True} if any(word in diagnosis for word in SCAR_DIAGNOSES) else {}
+        if group in ("look-alike", "other") and any(words in diagnosis for words in SCAR_DIAGNOSES):
+            has[Finding.SCARS] = True
         referable = row["retinopathy"] == "referable" if row["retinopathy"] else None
         name = f"clinics-{Path(row['image']).with_suffix('').as_posix()}"
         yield Sample(name, row["split"], folder / row["image"], cache, group, has, referable, diagnosis)
@@ -190,6 +198,6 @@ def _idrid_sample(photo: IdridPhoto, cache: Path) -> Sample:
     if photo.masks:
         has = {finding: finding in photo.masks for finding in LESIONS} | NO_DRUSEN_OR_SCARS
         return Sample(f"idrid-A/{photo.path.stem}", photo.split, photo.path, cache, "idrid", has, idrid=photo)
-    has = (NO_LESIONS if photo.retinopathy_grade == 0 else {}) | {Finding.HARD_EXUDATES: photo.grade != 0}
+    has = LESIONS_BY_GRADE.get(photo.retinopathy_grade, {}) | {Finding.HARD_EXUDATES: photo.grade != 0}
     referable = (photo.retinopathy_grade or 0) >= REFERABLE_FROM_GRADE
     return Sample(f"idrid-B/{photo.path.stem}", photo.split, photo.path, cache, "idrid", has, referable, idrid=photo)

@@ -28,7 +28,8 @@ EXUDATES, HAEMORRHAGES, MICROANEURYSMS, COTTON_WOOL, DISC, DRUSEN, SCARS, REFLEC
 DISC_RADIUS_VIEW_PX = 68  # typical of IDRiD
 # A survey's logits: a mark is a label above the first, and the retina is clear below the second.
 SURE_LOGIT, CLEAR_LOGIT = 1.0, -3.5
-LOOK_ALIKE_LOGIT = -2.0  # in an eye with drusen or scars, whatever looks this much like a pale lesion is one of them
+FAINTEST_LOGIT = -2.5  # of a mark that a diagnosis vouches for
+LOOK_ALIKE_LOGIT = -2.0  # in an eye with drusen, whatever looks this much like a pale lesion is one of them
 BRIGHT_CONTRAST = 0.35
 
 
@@ -78,23 +79,28 @@ def _label_from_survey(
     sample: Sample, logits: np.ndarray, survey: Survey, target: np.ndarray, known: np.ndarray
 ) -> None:
     """Trust the survey's clear marks wherever the diagnosis allows them."""
+
+    def vouched(channel: int) -> np.ndarray:
+        """A diagnosis vouches for the best candidate, however faint."""
+        return logits[..., channel] > min(0, max(FAINTEST_LOGIT, survey.spots(sample)[channel, 0, 2] - 0.7))
+
+    def label(channel: int, sure: np.ndarray) -> None:
+        target[..., channel], known[..., channel] = sure, sure | ~_grown(sure | (logits[..., channel] > CLEAR_LOGIT))
+
     for channel, finding in enumerate((*LESIONS, Finding.DISC)):
-        allowed = sample.has.get(finding, bool(sample.referable) or finding is Finding.DISC)
-        if allowed:
-            floor = SURE_LOGIT
-            if sample.has.get(finding):  # the grade vouches for the best candidate, however faint
-                floor = min(0, max(-2.5, survey.spots(sample)[channel, 0, 2] - 0.7))
-            sure = logits[..., channel] > floor
-            target[..., channel], known[..., channel] = sure, sure | ~_grown(logits[..., channel] > CLEAR_LOGIT)
-    pale = logits[..., [EXUDATES, COTTON_WOOL]].max(axis=2) > LOOK_ALIKE_LOGIT
-    for channel in DRUSEN, SCARS:
-        if sample.has.get(CHANNELS[channel]):
-            sure = pale | (logits[..., channel] > 0) if channel < logits.shape[2] else pale
-            sure = sure & (logits[..., DISC] < 0)
-            target[..., channel] = sure
-            known[..., channel] = sure | ((known[..., channel] > 0) & ~_grown(sure))
-            known[sure, REFLECTIONS] = 1
-    known[target[..., : DISC + 1].any(axis=2), DISC + 1 :] = 1
+        if sample.has.get(finding):
+            label(channel, vouched(channel))
+        elif finding not in sample.has and (sample.referable or finding is Finding.DISC):
+            label(channel, logits[..., channel] > SURE_LOGIT)
+    off_disc = logits[..., DISC] < 0
+    if sample.has.get(Finding.DRUSEN):
+        pale = logits[..., [EXUDATES, COTTON_WOOL]].max(axis=2) > LOOK_ALIKE_LOGIT
+        sure = (pale | vouched(DRUSEN)) & off_disc
+        target[..., DRUSEN], known[..., DRUSEN] = sure, sure | ((known[..., DRUSEN] > 0) & ~_grown(sure))
+    if sample.has.get(Finding.SCARS):
+        label(SCARS, (logits[..., SCARS] > 0) & off_disc)
+        known[target[..., SCARS] > 0, EXUDATES] = 1
+    known[target.any(axis=2), DISC + 1 :] = 1
 
 
 def _grown(cells: np.ndarray) -> np.ndarray:
@@ -105,7 +111,7 @@ def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> Non
     """Copy some of the donor's lesions, so that neither a camera nor its sharpness comes to mean a diagnosis."""
     green = cv2.resize(blurred(crop.contrast[..., 1].copy(), 2), (TARGET_PX, TARGET_PX))
     room = (green > -0.6) & (green < 1) & (green != 0)  # not on a vessel, the disc or the border
-    lesions = recoloured(donor.contrast, rng) * rng.uniform(0.75, 1.35)
+    lesions = recoloured(donor.contrast, rng) * rng.uniform(0.65, 1.35)
     if crop.resolution < donor.resolution:
         lesions = at_resolution(lesions, crop.resolution)
     for channel in channels:
@@ -123,7 +129,7 @@ def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> Non
 def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
     """Change the camera and add look-alikes. `strength` scales how often, and is about 1."""
     crop.contrast = recoloured(crop.contrast, rng)
-    if rng.random() < 0.25 * strength:
+    if rng.random() < 0.35 * strength:
         crop.contrast = with_sheen(crop.contrast, rng)
     if rng.random() < 0.06 * strength:
         spots = look_alikes.drusen(CROP_PX, rng)

@@ -121,16 +121,15 @@ def ultra_widefield(retinas: Pictures, rng: Rng) -> np.ndarray:
         periphery = _bytes(colour * (1 + np.atleast_3d(mottling)))
         _radiating_vessels(periphery, 0.7 * pole, (colour * rng.uniform(0.6, 0.9)).tolist(), rng)
         picture = inner * picture + (1 - inner) * periphery
-    if rng.random() < 0.65:
+    if scanned := rng.random() < 0.5:
         picture *= np.array([rng.uniform(60, 160), rng.uniform(60, 140), rng.uniform(0, 30)]) / (
             picture.mean((0, 1)) + 1
         )
     clouds = np.dstack([smooth_noise(SIDE, 120, rng) for _ in range(3)])
     picture *= np.exp(rng.uniform(0, 0.2) * clouds - rng.uniform(-0.4, 1) * reach[..., None] ** 2)
-    height = rng.uniform(0.65, 1)
-    picture = _bytes(
-        picture * blurred(_oval(rng, *np.array([1, height]) * rng.uniform(1, 1.35)), rng.uniform(1, 12))[..., None]
-    )
+    height = rng.uniform(0.65, 1) if scanned else 1
+    aperture = blurred(_oval(rng, *np.array([1, height]) * rng.uniform(1, 1.35)), rng.uniform(1, 12))
+    picture = _bytes(picture * (aperture if scanned else reach < 1)[..., None])
     lash = _colour(rng, high=(40, 40, 20)) if rng.random() < 0.6 else _colour(rng, (120, 130, 0), (230, 240, 120))
     for root in rng.uniform(0, SIDE, rng.choice([0, 0, 0, 10, 30])):
         side = rng.choice([-1, 1])

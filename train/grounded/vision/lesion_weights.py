@@ -10,11 +10,17 @@ PREFIX = "lesions."  # among a checkpoint's image weights
 MEASURED = ("results", "validation")  # in its description
 
 
+def network_weights(checkpoint: Checkpoint, network: str) -> Weights:
+    """Those of one of its image networks, by that network's own names."""
+    image, prefix = checkpoint.weights["image"], f"{network}."
+    return {name.removeprefix(prefix): value for name, value in image.items() if name.startswith(prefix)}
+
+
 def lesion_network(checkpoint: Checkpoint) -> LesionNetwork:
     """A trainable float32 copy, on the CPU, from a `migrated` checkpoint."""
-    config, image = checkpoint.description["config"], checkpoint.weights["image"]
+    config = checkpoint.description["config"]
     network = LesionNetwork(config["lesion_depths"], len(config["channels"]))
-    network.load_state_dict({name.removeprefix(PREFIX): image[name] for name in image if name.startswith(PREFIX)})
+    network.load_state_dict(network_weights(checkpoint, "lesions"))
     return network
 
 

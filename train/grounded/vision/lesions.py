@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from medvqa.answers.query import LESIONS, Finding
-from medvqa.networks.lesions import LesionNetwork
+from medvqa.networks.lesions import CHANNELS, LesionNetwork
 from train.engine.loop import Batch, Task
+from train.engine.parallel import in_threads
 from train.grounded.vision.cameras import Rng, pick
 from train.grounded.vision.corpus import Sample
 from train.grounded.vision.crops import (
@@ -31,7 +32,8 @@ from train.grounded.vision.survey import Survey, logits_on_retina
 
 log = logging.getLogger(__name__)
 
-CHANNEL_WEIGHTS = (1.0, 0.4, 0.25, 0.3, 0.15, 0.2, 0.12, 0.15, 0.15)
+CHANNEL_WEIGHTS = (1.0, 0.4, 0.25, 0.3, 0.12, 0.2, 0.12, 0.12, 0.12)
+MIXES_PER_BATCH = 4
 PRETRAINED_RATE_SHARE = 0.12
 NEGATIVES_VALIDATED = 110  # of the other cameras' photos, which would otherwise take most of a run's time
 SUSPECT_SHARE = 0.7  # of the crops from eyes without exudates, those that hold a spot that the survey fell for
@@ -43,12 +45,13 @@ class Mix:
 
     marked_exudates: int = 3
     marked_others: int = 2
-    graded: int = 2  # IDRiD's eyes with exudates and no mask
+    graded: int = 3  # IDRiD's eyes with exudates and no mask
     referable: int = 1  # other cameras' eyes with retinopathy
-    clear: int = 1  # IDRiD's eyes without exudates
+    clear: int = 2  # IDRiD's eyes without exudates
     normal: int = 2
     drusen: int = 2
     look_alikes: int = 1
+    scars: int = 1
     augmentation: float = 1.0
 
 
@@ -65,11 +68,11 @@ def with_slower_swin(network: nn.Module, learning_rate: float) -> list[dict[str,
     ]
 
 
-def with_new_channels(weights: dict[str, Tensor], channels: int) -> dict[str, Tensor]:
+def with_new_channels(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """A lesion network's weights, with each look-alike that it lacks starting as a shy copy of the exudates."""
     weights = dict(weights)
     for name in ("head.weight", "head.bias", "context_head.weight", "context_head.bias"):
-        added = weights[name][[EXUDATES] * (channels - len(weights[name]))]
+        added = weights[name][[EXUDATES] * (len(CHANNELS) - len(weights[name]))]
         weights[name] = torch.cat([weights[name], added - 1 if name.endswith("bias") else added])
     return weights
 
@@ -78,6 +81,7 @@ class LesionTask(Task):
     """Masks teach what lesions look like. A survey of the other photos adds hard negatives, and more lesions."""
 
     network: LesionNetwork
+    has_slow_batches = True
 
     def __init__(self, network: LesionNetwork, corpus: list[Sample], survey: Survey | None, mix: Mix) -> None:
         super().__init__(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
@@ -101,6 +105,7 @@ class LesionTask(Task):
             "normal": of("normal", "mild"),
             "drusen": of("drusen"),
             "look_alikes": of("look-alike"),
+            "scars": [sample for sample in training if sample.has.get(Finding.SCARS)] or clear,
         }
         self.suspects = {name: _suspects(pool, survey) for name, pool in self.pools.items()} if survey else {}
         known = [sample for sample in corpus if sample.split == "val" and Finding.HARD_EXUDATES in sample.has]
@@ -115,15 +120,20 @@ class LesionTask(Task):
         return with_slower_swin(self.network, learning_rate)
 
     def batch(self, index: int, rng: Rng) -> Batch:
+        """In few bytes, since it may cross from another process to a GPU. `target` and `known` run from 0 to 255."""
+        crops = [crop for _ in range(MIXES_PER_BATCH) for crop in self._mixed(rng)]
+        return {
+            "contrast": torch.stack([torch.from_numpy(crop.contrast).half() for crop in crops]),
+            "target": torch.from_numpy(np.stack([(255 * crop.target).astype(np.uint8) for crop in crops])),
+            "known": torch.from_numpy(np.stack([(255 * crop.known).astype(np.uint8) for crop in crops])),
+        }
+
+    def _mixed(self, rng: Rng) -> list[Crop]:
         mix = self.mix
         crops = [self._on_lesion(EXUDATES, rng) for _ in range(mix.marked_exudates)]
         crops += [self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(mix.marked_others)]
         crops += [self._from(pool, rng) for pool in self.pools for _ in range(getattr(mix, pool))]
-        crops = [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
-        return {
-            part: torch.from_numpy(np.stack([getattr(crop, part) for crop in crops], dtype=np.float32))
-            for part in ("contrast", "target", "known")
-        }
+        return [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
 
     def _on_lesion(self, channel: int, rng: Rng) -> Crop:
         sample, centres = pick(self.lesions[channel] or self.lesions[EXUDATES], rng)
@@ -148,9 +158,9 @@ class LesionTask(Task):
         return cut_crop(sample, near, self.survey, rng)
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        logits = network(batch["contrast"]).float()
+        logits = network(batch["contrast"].float()).float()
         channels = logits.shape[1]
-        target, known = (batch[part][..., :channels].permute(0, 3, 1, 2) for part in ("target", "known"))
+        target, known = (batch[part][..., :channels].permute(0, 3, 1, 2) / 255 for part in ("target", "known"))
         target = (1.3 * target).clamp(max=1)  # a speck covers only part of its pixel
         over_batch = (0, 2, 3)
         marked = logits.sigmoid() * known
@@ -168,10 +178,11 @@ class LesionTask(Task):
         They are the AUPR over IDRiD's marked pixels, and the AUC with which IDRiD's eyes that have exudates are told
         from its other eyes, and from the other cameras' eyes without them, drusen and scars included.
         """
-        maps = {sample: logits_on_retina(self.network, sample)[EXUDATES].copy() for sample in self.validation}
-        pairs = [(sample.marks[..., EXUDATES] > 127, found) for sample, found in maps.items() if sample.has_marks]
-        marked, found = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
-        self.figures = {"pixels": float(average_precision_score(marked, found))}
+        found = in_threads(lambda sample: logits_on_retina(self.network, sample)[EXUDATES].copy(), self.validation)
+        maps = dict(zip(self.validation, found, strict=True))
+        pairs = [(sample.marks[..., EXUDATES] > 127, logits) for sample, logits in maps.items() if sample.has_marks]
+        marked, logits = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
+        self.figures = {"pixels": float(average_precision_score(marked, logits))}
         for name, from_idrid in ("idrid", True), ("other_cameras", False):
             photos = [s for s in maps if s.has[Finding.HARD_EXUDATES] or bool(s.idrid) == from_idrid]
             truths = [sample.has[Finding.HARD_EXUDATES] for sample in photos]
@@ -197,9 +208,9 @@ def _suspects(samples: list[Sample], survey: Survey) -> tuple[list[tuple[Sample,
                 weights[channel] /= weights[channel].sum()
             elif sample.referable and not sample.idrid:
                 weights[channel] = share * (chances[channel] > 0.7) + 1e-4
-        if sample.has.get(Finding.DRUSEN) or sample.has.get(Finding.SCARS):
-            weights[DRUSEN : SCARS + 1] = 0.2 * (chances[DRUSEN : SCARS + 1] > 0.5)
-
+        for channel in DRUSEN, SCARS:
+            if (has := sample.has.get(CHANNELS[channel])) is not None:
+                weights[channel] = (0.4 if has else 0.1) * np.sqrt(chances[channel].clip(1e-4, 0.5))
         spots += [(sample, spot[:2]) for spot in found.reshape(-1, 3)]
         odds.append(weights.ravel())
     cumulative = np.cumsum(odds, dtype=float)

@@ -1,6 +1,7 @@
 """Teaching the overview network."""
 
 import logging
+import math
 from typing import Any
 
 import cv2
@@ -11,11 +12,13 @@ from torch.nn import functional as F
 
 from medvqa.errors import MedVQAError
 from medvqa.files.photo import open_photo
-from medvqa.inference.image.landmarks import locate
-from medvqa.networks.overview import HEAT_PX, LANDMARKS, OverviewNetwork
+from medvqa.findings import Point
+from medvqa.inference.image.landmarks import Landmark, locate
+from medvqa.networks.overview import HEAT_PX, LANDMARKS, VERDICTS, OverviewNetwork
 from medvqa.retina.thumbnail import THUMBNAIL_PX, thumbnail_of
 from medvqa.retina.view import VIEW_PX, view_of
 from train.engine.loop import Batch, Task
+from train.engine.parallel import in_threads
 from train.grounded.vision.cameras import Rng, blurred, log_uniform, pick, smooth_noise
 from train.grounded.vision.corpus import Sample
 from train.grounded.vision.impostors import TRAINED_KINDS, WIDE_KINDS, Pictures, disguised
@@ -28,36 +31,47 @@ log = logging.getLogger(__name__)
 
 SOURCE_PX = 224  # views are shrunk to this once, with room to zoom in
 HIT_VIEW_PX = 40  # a landmark this far off scores nothing
+MIXES_PER_BATCH = 3
+SURE = 0.8  # a teacher's certainty of a landmark
 RIM_PX = 3  # nearer the rim than this, a landmark counts as neither in nor out
 Row = tuple[np.ndarray, np.ndarray, np.ndarray]  # a thumbnail, its heat maps, and its verdicts: 1, 0 or NaN
 
 
 class OverviewTask(Task):
-    def __init__(self, network: OverviewNetwork, corpus: list[Sample], not_fundus: Pictures) -> None:
+    """Only IDRiD gives landmarks. A `teacher` adds those of the other cameras' photos, where it is sure of them."""
+
+    has_slow_batches = True
+
+    def __init__(
+        self, network: OverviewNetwork, corpus: list[Sample], not_fundus: Pictures, teacher: nn.Module | None = None
+    ) -> None:
         super().__init__(network)
         training = [sample for sample in corpus if sample.split == "train"]
         self.validation = [sample for sample in corpus if sample.split == "val"]
-        self.shrunk = {sample: _shrunk(sample) for sample in corpus}
+        self.shrunk = dict(zip(corpus, in_threads(_shrunk, corpus), strict=True))
         self.located = [sample for sample in training if sample.fovea]
         self.other_cameras = [sample for sample in training if not sample.idrid] or self.located
         self.diseased = [sample for sample in training if sample.other_disease] or self.other_cameras
         self.retinas = [self.shrunk[s][..., :3] for s in training if s.group in ("idrid", "normal", "referable")]
         self.not_fundus = not_fundus
+        self.landmarks = {sample: (sample.disc, sample.fovea) for sample in training}
+        if teacher:
+            self.landmarks |= {s: _agreed_landmarks(teacher, self.shrunk[s]) for s in training if not s.idrid}
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return with_slower_swin(self.network, learning_rate)
 
     def batch(self, index: int, rng: Rng) -> Batch:
-        pools = [self.located] * 5 + [self.other_cameras] * 3 + [self.diseased]
-        rows = [self._fundus(pick(pool, rng), rng) for pool in pools]
-        rows += [self._impostor(wide, rng) for wide in (False, True, rng.random() < 0.5)]
+        pools = [self.located] * 6 + [self.other_cameras] * 6 + [self.diseased]
+        rows = [self._fundus(pick(pool, rng), rng) for pool in pools * MIXES_PER_BATCH]
+        rows += [self._impostor(wide, rng) for wide in [False, True, rng.random() < 0.5] * MIXES_PER_BATCH]
         columns = (torch.from_numpy(np.stack(column)).float() for column in zip(*rows, strict=True))
         return dict(zip(("images", "heat", "verdicts"), columns, strict=True))
 
     def _fundus(self, sample: Sample, rng: Rng) -> Row:
         """The photo through another camera: turned, zoomed, perhaps aimed elsewhere or cut off."""
-        aimed_elsewhere = rng.random() < (0.35 if sample.fovea else 0.1)
-        zoom = log_uniform(1.05, 2.1, rng) if aimed_elsewhere else log_uniform(0.82, 1.25, rng)
+        aimed_elsewhere = rng.random() < (0.3 if all(self.landmarks[sample]) else 0.1)
+        zoom = log_uniform(1.05, 2.1, rng) if aimed_elsewhere else log_uniform(0.75, 1.25, rng)
         centre = SOURCE_PX * (0.5 + rng.uniform(-1, 1, 2) * ([0.36, 0.15] if aimed_elsewhere else 0.04))
         angle = rng.normal(0, 10) + (rng.choice([90, 180, 270]) if rng.random() < 0.12 else 0)
         matrix = cv2.getRotationMatrix2D(centre.tolist(), angle, zoom * THUMBNAIL_PX / SOURCE_PX)
@@ -68,17 +82,19 @@ class OverviewTask(Task):
         retina = (warped[..., 3] == 255) & _aperture(rng, aimed_elsewhere)
         depth = cv2.distanceTransform(np.pad(retina, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
         heat = np.zeros((2, HEAT_PX**2 + 1))
-        for row, point in zip(heat, (sample.disc, sample.fovea), strict=True):
+        for row, point in zip(heat, self.landmarks[sample], strict=True):
             if point:
                 x, y = matrix @ [*(np.multiply(point, SOURCE_PX / VIEW_PX) - 0.5), 1] + 0.5
                 row[:] = _heat_target(x, y, depth)
         pixels, diseased = _relit(warped[..., :3], rng), None if aimed_elsewhere else sample.other_disease
+        if rng.random() < 0.1:
+            pixels, diseased = _with_blots(pixels, rng), diseased or None
         if rng.random() < 0.06:
             mark = cv2.resize(drawn_mark(2 * THUMBNAIL_PX, rng), pixels.shape[:2], interpolation=cv2.INTER_AREA)[
                 ..., None
             ]
             pixels = (pixels + mark * (ink(rng) - pixels)).astype(np.uint8)
-        if rng.random() < 0.2:  # a landmark that is hidden is still where it was
+        if rng.random() < 0.3:  # a landmark that is hidden is still where it was
             pixels, diseased = obscured(pixels, any_obstacle(rng), rng).pixels, diseased and None
         return thumbnail_of(pixels, retina), heat, np.array([True, True, diseased], float)
 
@@ -111,9 +127,7 @@ class OverviewTask(Task):
         """How near the landmarks are found, from 0 (HIT_VIEW_PX away) to 1, less the share of wrong verdicts."""
         errors, mistakes = [], []
         for sample in self.validation:
-            layers = self.shrunk[sample]
-            image = torch.from_numpy(thumbnail_of(layers[..., :3], layers[..., 3] == 255)).to(self.device)
-            heat, verdicts = (part[0].float().cpu().numpy() for part in self.network(image[None]))
+            [heat], [verdicts] = _overviews(self.network, [self.shrunk[sample]])
             truths = (True, True, sample.other_disease)
             mistakes.append(any(truth not in (None, logit > 0) for truth, logit in zip(truths, verdicts, strict=False)))
             if sample.fovea:
@@ -123,11 +137,41 @@ class OverviewTask(Task):
         return float(1 - np.minimum(np.array(errors) / HIT_VIEW_PX, 1).mean() - np.mean(mistakes))
 
 
-def with_new_verdicts(weights: dict[str, Tensor], verdicts: int) -> dict[str, Tensor]:
+def with_new_verdicts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """An overview network's weights, with each verdict that it lacks starting out undecided."""
-    added = LANDMARKS + verdicts - len(weights["verdicts.bias"])
+    added = LANDMARKS + len(VERDICTS) - len(weights["verdicts.bias"])
     weight, bias = F.pad(weights["verdicts.weight"], (0, 0, 0, added)), F.pad(weights["verdicts.bias"], (0, added))
     return {**weights, "verdicts.weight": weight, "verdicts.bias": bias}
+
+
+@torch.no_grad()
+def _overviews(network: nn.Module, shrunk: list[np.ndarray]) -> list[np.ndarray]:
+    """The heat maps, and the verdicts."""
+    images = np.stack([thumbnail_of(layers[..., :3], layers[..., 3] == 255) for layers in shrunk])
+    return [part.float().cpu().numpy() for part in network(torch.from_numpy(images).to(next(network.parameters())))]
+
+
+def _agreed_landmarks(teacher: nn.Module, layers: np.ndarray) -> tuple[Point | None, Point | None]:
+    """The disc and the fovea, each if it is surely found at one place in the photo and in its mirror image."""
+    heats, _ = _overviews(teacher, [layers, layers[:, ::-1].copy()])
+
+    def agreed(plain: Landmark, mirrored: Landmark) -> Point | None:
+        x, y = VIEW_PX - mirrored.point[0], mirrored.point[1]
+        sure = min(plain.certainty, mirrored.certainty) > SURE and math.dist(plain.point, (x, y)) < HIT_VIEW_PX / 2
+        return ((plain.point[0] + x) / 2, (plain.point[1] + y) / 2) if sure else None
+
+    disc, fovea = (agreed(locate(plain), locate(mirrored)) for plain, mirrored in zip(*heats, strict=True))
+    return disc, fovea
+
+
+def _with_blots(pixels: np.ndarray, rng: Rng) -> np.ndarray:
+    """Dark and pale patches, as large haemorrhages and scars are, which must not pass for the fovea and the disc."""
+    cover = np.zeros(pixels.shape[:2], np.float32)
+    for centre in rng.normal(THUMBNAIL_PX / 2, 30, (rng.integers(1, 5), 2)).astype(int).tolist():
+        cv2.ellipse(cover, centre, rng.integers(3, 16, 2).tolist(), rng.uniform(0, 180), 0, 360, 1, -1)
+    cover = np.clip(blurred(cover, rng.uniform(1, 4)) * (1.3 + 0.5 * smooth_noise(THUMBNAIL_PX, 7, rng)), 0, 1)
+    change = np.array(pick([(-0.3, -0.55, -0.4), (-0.3, -0.55, -0.4), (0.3, 0.8, 0.6)], rng)) * rng.uniform(0.5, 1.3)
+    return np.clip(pixels * (1 + cover[..., None] * change), 0, 255).astype(np.uint8)
 
 
 def _shrunk(sample: Sample) -> np.ndarray:

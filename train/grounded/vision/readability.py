@@ -78,6 +78,8 @@ def any_obstacle(rng: Rng) -> Obstacle:
 
 
 class ReadabilityTask(Task):
+    has_slow_batches = True
+
     def __init__(self, network: ReadabilityNetwork, corpus: list[Sample]) -> None:
         super().__init__(network)
         self.pools = {split: _pools([s for s in corpus if s.split == split]) for split in ("train", "val")}

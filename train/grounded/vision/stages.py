@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from train.engine.loop import Schedule
 from train.grounded.vision.lesions import Mix
 
-SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 4]}
+SWIN_DEPTHS = {"lesion_depths": [0, 1, 2], "overview_depths": [1, 2, 2]}
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,12 @@ INGREDIENTS = {
 }
 LESION_STAGES = {
     "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
-    "clinics": LesionStage(
-        "lesions", Schedule(4400, (0.3, 0.7, 1), 1.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"
-    ),
+    "clinics": LesionStage("lesions", Schedule(9000, (1,), 2.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"),
     **INGREDIENTS,
 }
 IMAGE_SCHEDULES = {
     **{name: stage.schedule for name, stage in LESION_STAGES.items()},
-    "overview": Schedule(750, (0.85, 1), learning_rate=1e-3, weight_decay=0.05),
+    "overview": Schedule(4000, (1,), learning_rate=2e-3, weight_decay=0.05, keep=1),
     "readability": Schedule(2400, (0.5, 0.9, 0.95, 1), learning_rate=4e-3, weight_decay=0.05),
 }
 HEAD_SCHEDULE = Schedule(2000, (0.6, 0.8, 1), learning_rate=3e-2, weight_decay=0)

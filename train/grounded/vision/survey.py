@@ -8,10 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from medvqa.findings import CERTAIN, VIEW_PER_MAP
+from medvqa.answers.query import Finding
+from medvqa.findings import CERTAIN, MAP_PX, VIEW_PER_MAP
 from medvqa.inference.image.reader import lesion_logits
-from medvqa.networks.lesions import LesionNetwork
+from medvqa.networks.lesions import CHANNELS, LesionNetwork
 from medvqa.retina.contrast import contrast_of
+from train.engine.parallel import in_threads
+from train.grounded.vision.cameras import blurred
 from train.grounded.vision.corpus import Sample, store_array
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,11 @@ log = logging.getLogger(__name__)
 LEVELS_PER_LOGIT = 8  # logits are stored as bytes, with 0 at level 128
 SPOTS_PER_CHANNEL = 6
 SPOT_SPACING_CELLS = 25
+Flip = tuple[int, ...]  # axes
+FLIPS: tuple[Flip, ...] = ((), (0,), (1,), (0, 1))
+MIN_PALENESS = 0.27  # the log of the green's ratio to its surroundings'
+LOGITS_PER_PALENESS = 20
+GLARING_RIM = np.ones((61, 61), np.uint8)  # cells
 
 
 @dataclass(frozen=True)
@@ -38,23 +46,43 @@ def as_logits(levels: np.ndarray) -> np.ndarray:
     return (levels.astype(np.float32) - 128) / LEVELS_PER_LOGIT
 
 
-def logits_on_retina(network: LesionNetwork, sample: Sample) -> np.ndarray:
-    """(channels, MAP_PX, MAP_PX), very low off the retina."""
+def logits_on_retina(network: LesionNetwork, sample: Sample, flips: Sequence[Flip] = FLIPS[:1]) -> np.ndarray:
+    """(channels, MAP_PX, MAP_PX), very low off the retina: the mean over the photo flipped along each of `flips`."""
     view = sample.view
-    return np.where(view.retina[::2, ::2], lesion_logits(network, [contrast_of(view).pixels])[0], -CERTAIN)
+    contrast = contrast_of(view).pixels
+    found = lesion_logits(network, [np.flip(contrast, axes) for axes in flips])
+    total = sum(np.flip(maps, [axis + 1 for axis in axes]) for maps, axes in zip(found, flips, strict=True))
+    return np.where(view.retina[::2, ::2], total / len(flips), -CERTAIN)
 
 
 def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> Survey:
     """Run the lesion network over the training photos that have a diagnosis and no masks, unless that is done."""
-    samples = [s for s in samples if s.split == "train" and not s.has_marks and (s.has or s.referable)]
-    missing = [sample for sample in samples if not (folder / sample.name / "spots.npy").exists()]
-    log.info("%s: marking %d photos", folder.name, len(missing))
-    for sample in missing:
-        logits = logits_on_retina(network, sample)
+
+    def mark(sample: Sample) -> None:
+        logits = logits_on_retina(network, sample, FLIPS)
+        if sample.has.get(Finding.SCARS):
+            logits[CHANNELS.index(Finding.SCARS)] = pale_patches(sample)
         levels = np.clip(logits * LEVELS_PER_LOGIT + 128.5, 0, 255).astype(np.uint8)
         store_array(folder / sample.name / "levels.npy", np.ascontiguousarray(levels.transpose(1, 2, 0)))
         store_array(folder / sample.name / "spots.npy", np.array([_spots(channel) for channel in logits], np.float32))
+
+    samples = [s for s in samples if s.split == "train" and not s.has_marks and (s.has or s.referable)]
+    missing = [sample for sample in samples if not (folder / sample.name / "spots.npy").exists()]
+    log.info("%s: marking %d photos", folder.name, len(missing))
+    in_threads(mark, missing)
     return Survey(folder)
+
+
+def pale_patches(sample: Sample) -> np.ndarray:
+    """(MAP_PX, MAP_PX) logits for what is far paler than the retina around it. In a scarred eye, that is the scars."""
+    layers = cv2.resize(sample.layers, (MAP_PX, MAP_PX), interpolation=cv2.INTER_AREA)
+    green, retina = layers[..., 1], layers[..., 3] == 255
+    filled = np.where(retina, green, np.median(green[retina])).astype(np.uint8)
+    around = cv2.medianBlur(cv2.resize(filled, (56, 56), interpolation=cv2.INTER_AREA), 31)
+    paleness = np.log((blurred(green.astype(np.float32), 2) + 8) / (cv2.resize(around, green.shape) + 8.0))
+    inner = cv2.erode(retina.view(np.uint8), GLARING_RIM, borderValue=0) > 0
+    level = max(MIN_PALENESS, np.percentile(paleness * inner, 99.5) / 2)
+    return np.where(inner, LOGITS_PER_PALENESS * (paleness - level), -1)
 
 
 def _spots(logits: np.ndarray) -> list[tuple[float, float, float]]:
