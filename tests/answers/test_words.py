@@ -31,6 +31,10 @@ def reading(model):
         ("Are there more than five exudates?", None, "no"),
         ("Are there more exudates above than below?", None, "yes"),
         ("Are there exudates and what is the grade?", None, "yes; 2"),
+        ("Poor control, no symptoms. Is this gradable?", None, "yes"),
+        ("Is there referable retinopathy or not?", None, "yes"),
+        ("Are there no more than five exudates?", None, "yes"),
+        ("How many exudates are not in the macula?", None, "1"),
     ],
 )
 def test_the_question_that_was_asked_is_answered(reading, question, region, value):
@@ -54,6 +58,27 @@ def test_a_refusal_has_its_true_reason_and_offers_what_can_be_answered(reading, 
     refusal = reading.ask(question, CIRCLE)
     assert refusal.value is None and reason in refusal.explanation
     assert reading.ask(refusal.suggestion, CIRCLE).value is not None
+
+
+@pytest.mark.parametrize(
+    ("question", "named"),
+    [
+        ("Can referable retinopathy be ruled out?", "ruled out"),
+        ("Is referable retinopathy absent?", "absent"),
+        ("Is the photo of poor quality?", "poor"),
+        ("How many quadrants are free of haemorrhages?", "free"),
+        ("How many quadrants don't have exudates?", "don't"),
+        ("Which quadrants have no exudates?", "no"),
+        ("Which quadrant is least affected by exudates?", "least"),
+        ("What percentage of the macula is not covered by exudates?", "not"),
+        ("Is the nearest exudate not within 1 DD of the fovea?", "not"),
+        ("Is the macula not clear?", "not"),
+    ],
+)
+def test_a_negated_question_never_gets_the_answer_to_its_opposite(reading, question, named):
+    refusal = reading.ask(question)
+    assert refusal.value is None and f"I can't judge '{named}" in refusal.explanation
+    assert reading.ask(refusal.suggestion).value is not None
 
 
 def test_another_language_is_told_so(reading):

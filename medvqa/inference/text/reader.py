@@ -13,6 +13,7 @@ from torch import Tensor
 from medvqa.answers.query import FORMS_ABOUT_A_FINDING, FORMS_THAT_NEED_A_FINDING, Form, Query
 from medvqa.inference.device import answering_dtype, running_on
 from medvqa.inference.text.composition import compose
+from medvqa.inference.text.negation import dropped_negations
 from medvqa.inference.text.phrases import phrases_of
 from medvqa.inference.text.tags import TAGS, Kind
 from medvqa.inference.text.words import Encoded, Word, WordEncoder
@@ -126,8 +127,11 @@ class QuestionReader:
             heads = {name: _choices(logits.heads[name][0, :1], labels)[0] for name, labels in self._head_labels.items()}
             tags = _choices(logits.tags[0], self._tags)
             starts = logits.starts[0].float().sigmoid().tolist()
-        firsts = encoded.first_tokens
-        return _Labelled(encoded, heads, [tags[token] for token in firsts], [starts[token] for token in firsts])
+        tags = [tags[token] for token in encoded.first_tokens]
+        form, likeliest = heads["form"][0][0], [choices[0][0] for choices in tags]
+        for index in dropped_negations(form, encoded.question, encoded.words, likeliest):
+            tags[index] = [(Kind.QUALIFIER.value, 1.0)]
+        return _Labelled(encoded, heads, tags, [starts[token] for token in encoded.first_tokens])
 
 
 def accepted(understanding: Understanding, threshold: float) -> tuple[Query, ...]:
