@@ -73,6 +73,10 @@ def test_a_refusal_has_its_true_reason_and_offers_what_can_be_answered(reading, 
         ("What percentage of the macula is not covered by exudates?", "not"),
         ("Is the nearest exudate not within 1 DD of the fovea?", "not"),
         ("Is the macula not clear?", "not"),
+        ("Can we rule referable DR out?", "rule"),
+        ("Which quadrant has the lowest number of exudates?", "lowest"),
+        ("Which quadrants are clear?", "clear"),
+        ("Which quadrants do the exudates spare?", "spare"),
     ],
 )
 def test_a_negated_question_never_gets_the_answer_to_its_opposite(reading, question, named):

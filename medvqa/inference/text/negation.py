@@ -10,15 +10,16 @@ from medvqa.inference.text.words import Word
 NOT = "not(?! sure)"
 NEGATIONS = (
     rf"{NOT}|no(?!\.? of)|(?:do|does|is|are)n'?t(?= have| contain| show| covered| affected| involved)|none|without|"
-    r"free|clear of|devoid|lack(?:s|ing)?|spared|absent|absence|missing|negative|unaffected|uninvolved|ruled? out|"
-    r"excluded?|least|fewest"
+    r"free|clear of|devoid|lack(?:s|ing)?|absent|absence|missing|negative|ruled?|excluded?"
 )
+WHERE_THERE_ARE_NONE = f"{NEGATIONS}|clear|empty|zero|spare[sd]?|avoids?|unaffected|uninvolved"
 # The other forms have no opposite, or one that the network knows: "no exudates?" is Form.ABSENCE.
 NEGATED_BY: dict[str, str] = {
-    **dict.fromkeys((Form.COUNT, Form.AREA, Form.SHARE, Form.QUADRANTS, Form.MOST, Form.LOCATION), NEGATIONS),
+    **dict.fromkeys((Form.COUNT, Form.AREA, Form.SHARE, Form.QUADRANTS, Form.LOCATION), WHERE_THERE_ARE_NONE),
     **dict.fromkeys((Form.DISTANCE, Form.GRADE, Form.EYE), NOT),
-    Form.REFERABLE: NEGATIONS,
-    Form.GRADABLE: f"{NEGATIONS}|poor|bad|low",
+    Form.MOST: f"{WHERE_THERE_ARE_NONE}|less|least|fewer|fewest|lowest|smallest",
+    Form.REFERABLE: f"{NEGATIONS}|unlikely|dismiss(?:ed)?|or better",
+    Form.GRADABLE: f"{NEGATIONS}|cannot|poor|bad|low|limits?",
     Form.ABSENCE: "not(?= clear| free| spared| absent)",
 }
 # These negate nothing: "or not", "at least", "good enough to rule out", "yes/no", "exudates (not drusen)".
