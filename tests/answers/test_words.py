@@ -18,6 +18,7 @@ def reading(model):
     [
         ("Are there subfoveal exudates?", None, "no"),
         ("Any exudates within 1200 microns of the fovea?", None, "yes"),
+        ("Any exudates within one and half disc diameters of the fovea?", None, "yes"),
         ("Any disc haemorrhage?", None, "no"),
         ("What's the DESP maculopathy grade?", None, "England: an M1 criterion is met"),
         ("Where is the optic disc?", CIRCLE, "right"),

@@ -17,6 +17,9 @@ MAX_DIGITS = 9
 
 def read_number(text: str) -> float | None:
     """The value of "500", "1,500", "0,5", "1 1/2", "a third of a" or "one and a half". None if it is no number."""
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):  # "1.500" is one and a half to some, and 1,500 to others
+        return None
+    text = re.sub(rf"\band[\s-]+(?=(?:{'|'.join(PARTS)})\b)", "and a ", text)  # "one and half" isn't one half
     words = [word for word in re.split(r"[\s-]+", text.replace("⁄", "/")) if word and word not in ("of", "and")]
     while len(words) > 1 and words[-1] in ONE:  # "half a", "a single"
         words.pop()
