@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 NEAR_MISS_CONFIDENCE = 0.65  # the most that an answer gets if a possible lesion would change it
+AMBIGUOUS_CONFIDENCE = 0.5  # where two equally good grounds give different answers
 LANDMARK_ERROR_DD = 0.1
 # A measurement counts as right within these.
 TOLERATED_SHARE = 0.25  # of a count or a size

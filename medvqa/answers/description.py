@@ -3,7 +3,8 @@
 import math
 
 from medvqa.answers.answer import merged
-from medvqa.answers.grading import CONTRADICTED_CONFIDENCE, eye, readability, referable, risk_grade
+from medvqa.answers.confidence import AMBIGUOUS_CONFIDENCE
+from medvqa.answers.grading import eye, readability, referable, risk_grade
 from medvqa.answers.place_words import listed
 from medvqa.answers.places import Unsupported
 from medvqa.answers.presence import quadrants_of
@@ -61,7 +62,7 @@ def _flag(rules: Rules) -> Verdict:
 def _of_the_eye(side: Verdict) -> str:
     if side.value is None:
         return ""
-    doubt = " by its file, though it looks like the other" if side.confidence == CONTRADICTED_CONFIDENCE else ""
+    doubt = " by its file, though it looks like the other" if side.confidence == AMBIGUOUS_CONFIDENCE else ""
     return f" of the {side.value} eye{doubt}"
 
 

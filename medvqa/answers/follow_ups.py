@@ -24,6 +24,7 @@ from medvqa.answers.query import (
     each,
     either,
     leaves,
+    one_by_one,
     outside,
     overlap,
 )
@@ -66,8 +67,9 @@ def completed(query: Query, earlier: Query | None, has_region: bool) -> Query:
     place = default if query.place is Place.UNSTATED else _substituted(query.place, Place.SAME, default)
     if query.form is Form.IDENTIFY and place is Place.CHOSEN and not has_region:
         place = Place.WHOLE  # "Are these exudates or drusen?"
-    if query.form is Form.MOST and not isinstance(place, Each) and not isinstance(query.finding, Each):
-        place = overlap(place, EACH_QUADRANT)
+    if query.form is Form.MOST:  # it compares places, so its findings are counted together
+        query = replace(query, finding=either(*one_by_one(query.finding)))
+        place = place if isinstance(place, Each) else overlap(place, EACH_QUADRANT)
     return replace(query, place=place)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from medvqa.answers.answer import BORDERLINE_BELOW
 from medvqa.answers.claim import Claim, ClaimKind
-from medvqa.answers.confidence import NEAR_MISS_CONFIDENCE, chance_under, given, logit
+from medvqa.answers.confidence import AMBIGUOUS_CONFIDENCE, NEAR_MISS_CONFIDENCE, chance_under, given, logit
 from medvqa.answers.place_words import listed, words_for
 from medvqa.answers.places import NO_DISC, NO_MACULA, ON_ITS_SIDE, Unsupported, tilt_degrees
 from medvqa.answers.query import LESIONS, Eye, Finding, Form, Place, Quantity, Query, either
@@ -31,7 +31,6 @@ REFERABLE = "There are signs of referable diabetic retinopathy."
 NO_RETINOPATHY_FLAG = "This model has no weights for referable diabetic retinopathy."
 NEVER_NORMAL = "But this model can't rule other diseases out, so it never calls a retina normal."
 OTHERS_NOT_RULED_OUT = "Other diseases aren't ruled out."
-CONTRADICTED_CONFIDENCE = 0.5
 
 
 def grade(rules: Rules, query: Query) -> Verdict:
@@ -154,7 +153,7 @@ def eye(rules: Rules, query: Query) -> Verdict:
             words += f" The disc is to the {recorded} of the fovea, which agrees."
         elif verdict.value:
             words += f" But it looks like a {verdict.value} eye, so the photo may be mirrored or mislabelled."
-            confidence = CONTRADICTED_CONFIDENCE
+            confidence = AMBIGUOUS_CONFIDENCE
         score = verdict.answerability if verdict.value else NEEDS_NO_VIEW
         verdict = Verdict(recorded, words, score, confidence, verdict.evidence)
     if query.eye is None or verdict.value is None:

@@ -10,6 +10,7 @@ import numpy as np
 from medvqa.answers.answer import Evidence, merged
 from medvqa.answers.claim import ANSWERABLE_FROM
 from medvqa.answers.confidence import (
+    AMBIGUOUS_CONFIDENCE,
     COUNT_ERROR,
     LANDMARK_ERROR_DD,
     NEAR_MISS_CONFIDENCE,
@@ -70,9 +71,13 @@ def most(rules: Rules, parts: Mapping[str, Query]) -> Verdict:
     confidence = _chance_of(relation, first, second.number, second.spread, step=1)
     if not first.number:
         confidence = math.prod(count.confidence for count in counts.values())
+    words = f"{headline} Outlined: {numbers}."
+    # "The most exudate", "the heaviest" and "the largest area" all come to this form, and may not mean a count.
+    areas = {label: np.count_nonzero(count.evidence.found) for label, count in counts.items()}
+    if (by_area := max(areas, key=areas.__getitem__)) not in winners:
+        words, confidence = f"{words} By area, {by_area} has most.", min(confidence, AMBIGUOUS_CONFIDENCE)
     support = weakest(*(count.support for count in counts.values()))
-    evidence = merged([count.evidence for count in counts.values()])
-    return Verdict.of(support, value, f"{headline} Outlined: {numbers}.", confidence, evidence)
+    return Verdict.of(support, value, words, confidence, merged([count.evidence for count in counts.values()]))
 
 
 def unit_note(query: Query) -> str:

@@ -10,6 +10,7 @@ from medvqa.answers.query import (
     Band,
     ClockHours,
     Each,
+    Either,
     Finding,
     Form,
     Origin,
@@ -167,7 +168,12 @@ def _landmark(query: Query) -> Refusal | None:
         return Refusal("The disc is taken to be 2.5 disc diameters from the fovea: that is what sets the scale.", where)
     if query.form not in QUESTIONS_ABOUT_LANDMARKS or query.size or query.comparison:
         return Refusal("The optic disc and the fovea are located here, but not measured or assessed.", where)
-    return None if set(findings) <= set(LANDMARKS) else Refusal(DECLINED[Form.SEVERAL].reason, where)
+    is_one_place_for_two = query.form in (Form.LOCATION, Form.DISTANCE) and isinstance(query.finding, Either)
+    return (
+        None
+        if set(findings) <= set(LANDMARKS) and not is_one_place_for_two
+        else Refusal(DECLINED[Form.SEVERAL].reason, where)
+    )
 
 
 def _numbers(query: Query) -> Refusal | None:

@@ -9,6 +9,7 @@ from medvqa.answers.query import (
     LANDMARKS,
     Comparison,
     Each,
+    Either,
     Finding,
     Form,
     Origin,
@@ -115,8 +116,9 @@ def restated(query: Query, chosen: Region | None = None, defined: bool = True) -
     finding, place = query.finding, query.place or Place.UNSTATED
     if finding and query.form is Form.ABSENCE:  # to be free of either is to be free of both
         finding = each(*leaves(finding))
-    if finding and query.form is Form.MOST:  # "more above or below?"
-        finding, place = either(*one_by_one(finding)), either(*one_by_one(place))
+        place = each(*place.parts) if isinstance(place, Either) else place
+    if query.form is Form.MOST:  # "more above or below?"
+        place = either(*one_by_one(place))
     parts = {
         "name": name_of(finding, query.size) if finding else "",
         "where": words(place, chosen),

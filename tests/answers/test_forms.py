@@ -55,6 +55,7 @@ CIRCLE = (*in_photo(-1.45, 0.45), 90)  # around the second and third exudates
         ("most of=hard_exudates", "temporal"),
         ("most of=haemorrhages in=upper_half+lower_half", "equal"),
         ("most of=cotton_wool_spots", "none"),
+        ("most of=hard_exudates+haemorrhages in=quadrants", "temporal"),
         ("quadrants of=hard_exudates", "2"),
         ("presence of=hard_exudates size>0.5da", "yes"),
         ("presence of=hard_exudates in=macula size>0.5da", "no"),
@@ -126,11 +127,19 @@ def test_a_chosen_region_narrows_only_questions_about_lesions(question, value):
         ("most of=drusen in=upper_half+lower_half", "Are there more drusen above the fovea or below the fovea?"),
         ("count of=drusen is<of:haemorrhages", "Are there fewer drusen in this photo than haemorrhages?"),
         ("absence of=drusen|haemorrhages in=nasal", "Are drusen and haemorrhages absent in the nasal quadrant?"),
+        ("absence of=drusen in=upper_half|lower_half", "Are drusen absent above the fovea and below the fovea?"),
         ("count of=drusen in=disc<2mm", "How many drusen are there within 2 mm of the optic disc's margin?"),
     ],
 )
 def test_the_question_is_restated(question, understood):
     assert EYE.ask(question).understood == understood
+
+
+def test_the_quadrant_with_most_is_borderline_if_another_has_the_largest_area():
+    split = EYE.ask("most of=hard_exudates")
+    assert split.confidence_words == "borderline" and "By area, superior has most." in split.text
+    agreed = scene(hard_exudates=[(-0.8, 0), (-1.5, 0.3), (-1.4, 0.6)]).ask("most of=hard_exudates")
+    assert agreed.confidence_words == "high" and "area" not in agreed.text
 
 
 def test_a_left_eye_swaps_nasal_but_not_the_clock():
@@ -183,6 +192,7 @@ def test_a_follow_up_keeps_the_region_and_what_could_not_be_judged():
         ("presence of=drusen in=clock14", "1 to 12", "Are there drusen?"),
         ("count of=drusen is>2mm", "comparison", "How many drusen are there?"),
         ("area of=disc", "not measured", "Where is the optic disc?"),
+        ("location of=disc|fovea", "one at a time", "Where is the optic disc?"),
         ("distance of=disc", "sets the scale", "Where is the optic disc?"),
         ("not_english", "English only", ""),
         ("", "wasn't understood", ""),

@@ -47,6 +47,7 @@ def test_the_question_that_was_asked_is_answered(reading, question, region, valu
     [
         ("Is there a circinate ring?", "circinate"),
         ("Are there large exudates?", "'large'"),
+        ("Are there more exudates or haemorrhages?", "'or'"),
         ("Any exudates in the left eye?", "shows the right eye"),
         ("Is there DME in this region?", "whole eye"),
         ("Is the edema centre-involving?", "OCT"),

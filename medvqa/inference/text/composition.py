@@ -76,6 +76,7 @@ class _Draft:
     def __init__(self, form: Form, phrases: Sequence[Phrase]) -> None:
         self.query, self.pending = Query(form), list(phrases)
         self.refused = self._take("qualifier", "other_finding")
+        self.ors = [phrase for phrase in phrases if phrase.role == "or"]
 
     def finished(self) -> Query:
         together = self._take("together")
@@ -96,7 +97,7 @@ class _Draft:
         if together:
             self._set(finding=_as_one(self.query.finding), place=_as_one(self.query.place))
         if self.query.form is Form.MOST:
-            self._rivals()
+            self._places_compared()
         if whole and not self.query.place and self.query.form not in ABOUT_THE_EYE:
             self._set(place=Place.WHOLE)
         if self.query.form in FORMS_ABOUT_THE_MACULA and self.query.place is Place.MACULA:
@@ -226,11 +227,14 @@ class _Draft:
         if len(units) == 1 and units <= set(UNITS.get(self.query.form, ())):
             self._set(unit=self._only(Kind.UNIT))
 
-    def _rivals(self) -> None:
+    def _places_compared(self) -> None:
         """Which has the most is asked of the places that are listed, or else of the quadrants."""
         self.pending = [phrase for phrase in self.pending if phrase.value is not Relation.MORE]
         parts = [each(*part.parts) if isinstance(part, Either) else part for part in _overlapping(self.query.place)]
-        self._set(place=overlap(*parts, *([] if any(isinstance(part, Each) for part in parts) else [EACH_QUADRANT])))
+        if not any(isinstance(part, Each) for part in parts):
+            parts.append(EACH_QUADRANT)
+            self.refused += self.ors  # "more exudates or drusen?" doesn't ask for a quadrant
+        self._set(place=overlap(*parts))
 
 
 def _as_one(tree: Any) -> Any:
