@@ -42,7 +42,7 @@ def describe(rules: Rules, query: Query) -> Verdict:
     headlines = {
         f"{side.value} eye": side,
         f"grade {graded.value}": graded,
-        "referable" if flag.value == "yes" else "not referable": flag,
+        "referable" if flag.value == "yes" else "no referable retinopathy": flag,
     }
     answered = {headline: verdict for headline, verdict in headlines.items() if verdict.value}
     if not answered:
@@ -62,8 +62,9 @@ def _flag(rules: Rules) -> Verdict:
 def _of_the_eye(side: Verdict) -> str:
     if side.value is None:
         return ""
-    doubt = " by its file, though it looks like the other" if side.confidence == AMBIGUOUS_CONFIDENCE else ""
-    return f" of the {side.value} eye{doubt}"
+    if side.confidence == AMBIGUOUS_CONFIDENCE:
+        return f" of the {side.value} eye by its file, though it looks like the other"
+    return f" of {'what may be ' if side.is_borderline else ''}the {side.value} eye"
 
 
 def _sees_landmarks(rules: Rules) -> bool:
@@ -119,7 +120,7 @@ def _whereabouts(rules: Rules, finding: Finding) -> str:
     if not findings.has_scale:
         return words
     distance = dd_text(lowest(findings.coordinates.from_fovea, sighting.found)[0])
-    return f"{words}, {'the nearest ' if len(sighting) > 1 else ''}{distance} from the fovea"
+    return f"{words}, {'the nearest seen ' if len(sighting) > 1 else ''}{distance} from the fovea"
 
 
 def _retinopathy(flag: Verdict, findings: Findings) -> str:

@@ -56,7 +56,7 @@ def location(rules: Rules, query: Query) -> Verdict:
         words = sentences(f"{sighting.name} is marked, at the {side} of the picture.")
         return Verdict.of(rules.presence_of(sighting), side, words, rules.confidence(sighting), evidence)
     quadrants = quadrants_of(rules, sighting)
-    spread = f"{listed(quadrants)} quadrants, the fullest first" if quadrants[1:] else f"{quadrants[0]} quadrant"
+    spread = f"{listed(quadrants)} quadrants, the largest area first" if quadrants[1:] else f"{quadrants[0]} quadrant"
     words = sentences(f"In the {spread}.", _nearest(rules, sighting.found), remarks_on(sighting))
     # Each quadrant that is named must have one, and each that isn't must have none.
     chances = {side: rules.chance_in(evidence.findings, sighting.area.cells & cells) for side, cells in _compass(rules)}
@@ -127,7 +127,7 @@ def _statement(rules: Rules, sighting: Sighting) -> str:
     elsewhere = rules.sighting(either(*findings), Place.WHOLE, sighting.size)
     rest = sentences(
         remarks_on(sighting),
-        "There are some elsewhere." if len(elsewhere) else "",
+        "Some are outlined elsewhere." if len(elsewhere) else "",
         _nearest(rules, elsewhere.found),
         _unseen_macula(rules) if sighting.evidence.area is None else "",
         other_disease(rules.findings),
@@ -136,10 +136,11 @@ def _statement(rules: Rules, sighting: Sighting) -> str:
 
 
 def _nearest(rules: Rules, found: np.ndarray) -> str:
+    """Only of what is seen: this answer hasn't ruled out a nearer one."""
     findings = rules.findings
     if findings.fovea is None or not findings.has_scale or not found.any():
         return ""
-    return f"The nearest is {dd_text(lowest(findings.coordinates.from_fovea, found)[0])} from the fovea."
+    return f"The nearest seen is {dd_text(lowest(findings.coordinates.from_fovea, found)[0])} from the fovea."
 
 
 def _unseen_macula(rules: Rules) -> str:

@@ -59,6 +59,16 @@ def test_a_clear_yes_stands_in_a_poor_photo_but_a_faint_one_or_a_total_does_not(
     assert "at least 3 hard exudates" in clear.ask("describe").text
 
 
+def test_a_passing_remark_claims_no_more_than_its_own_question_would():
+    reading = scene(hard_exudates=[(0, 2.2), (0, -2.4)], referable=0.2, **obscured(blob(0, 0, 1.5)))
+    assert reading.ask("distance of=hard_exudates").value is None
+    assert all("nearest seen" in reading.ask(question).text for question in ("presence of=hard_exudates", "describe"))
+    assert "what may be the right eye" in scene(landmark_certainty=0.6, disc=at(1.9, 1.6)).ask("describe").text
+    # An eye with no referable retinopathy may still need referring, for its maculopathy or for another disease.
+    described = scene(hard_exudates=[(0, 0.5)], referable=0.2, other_disease=0.9).ask("describe")
+    assert described.value == "right eye, grade 2, no referable retinopathy"
+
+
 def test_grade_1_needs_the_foveas_circle_and_grade_0_the_retina():
     assert scene(hard_exudates=[(0, 2)], **obscured(blob(0, 0, 0.6))).ask("grade").value is None
     periphery = obscured(~MACULA)
