@@ -22,7 +22,8 @@ DISC_TO_FOVEA_DD = 2.5
 TYPICAL_DD_VIEW_PX = 135  # in a 50° photo
 MIN_DD_VIEW_PX = TYPICAL_DD_VIEW_PX / 2  # a smaller disc isn't that of one 30° to 55° field
 CERTAIN = 30.0  # a margin that leaves no doubt
-LANDMARK_RADII_DD = {Finding.DISC: 0.5, Finding.FOVEA: 0.05}
+DISC_RADIUS_DD = 0.5
+LANDMARK_RADII_DD = {Finding.DISC: DISC_RADIUS_DD, Finding.FOVEA: 0.05}
 LANDMARK_MARGIN_PER_DD = 40
 ADDED_LESION_RADIUS_DD = 0.04
 DISMISS_REACH_DD = 0.15
@@ -89,6 +90,10 @@ class Findings:
     def _spots(self) -> dict[tuple[Finding, str], Spots]:
         return {}
 
+    def among(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Those of these lesions and look-alikes that the model has a map for."""
+        return [finding for finding in findings if finding in self.margins]
+
     def margin(self, finding: Finding) -> np.ndarray:
         """A finding's map. For a landmark, the margin falls with the distance from its edge."""
         if finding not in LANDMARKS:
@@ -122,7 +127,7 @@ class Findings:
     def finding_near(self, point: Point, among: Iterable[Finding]) -> Finding | None:
         """Which of these findings has the outline nearest to a point, or None if none is within a click's reach."""
         distances = self.distances(point)
-        reaches = {finding: self._nearest(finding, distances)[0] for finding in among if finding in self.margins}
+        reaches = {finding: self._nearest(finding, distances)[0] for finding in self.among(among)}
         return min((one for one in reaches if reaches[one] <= DISMISS_REACH_DD), key=reaches.__getitem__, default=None)
 
     def corrected(self, action: str, point: Point, finding: Finding) -> "Findings":
@@ -164,8 +169,8 @@ class Findings:
 
     def _with(self, finding: Finding, cells: np.ndarray) -> "Findings":
         findings = self
-        for other in LOOK_ALIKES if finding in LESIONS else ():
-            if other in self.margins and len(mistaken := self.spots(other).touching(cells)):
+        for other in self.among(LOOK_ALIKES) if finding in LESIONS else ():
+            if len(mistaken := self.spots(other).touching(cells)):
                 findings = findings._without(other, self.spots(other).map_of(mistaken))
         margin = np.where(cells, np.float32(CERTAIN), self.margins[finding])
         return replace(findings, margins={**findings.margins, finding: margin})

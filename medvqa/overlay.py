@@ -51,7 +51,7 @@ def layers_of(reading: Reading, answer: Answer | None) -> list[Layer]:
 
 def _spot_layers(findings: Findings, evidence: Evidence | None, is_declined: bool) -> list[Layer]:
     asked = {one: numbers for one, numbers in evidence.counted.items() if one not in LANDMARKS} if evidence else {}
-    unasked = [one for one in (*LOOK_ALIKES, *([] if asked else [Finding.HARD_EXUDATES])) if one in findings.margins]
+    unasked = findings.among((*LOOK_ALIKES, *([] if asked else [Finding.HARD_EXUDATES])))
     counted = {**{one: np.arange(len(findings.spots(one))) for one in unasked}, **asked}
     layers = []
     for finding, numbers in counted.items():

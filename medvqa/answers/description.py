@@ -4,7 +4,7 @@ import math
 
 from medvqa.answers.answer import merged
 from medvqa.answers.confidence import AMBIGUOUS_CONFIDENCE
-from medvqa.answers.grading import eye, readability, referable, risk_grade
+from medvqa.answers.grading import eye, readability_words, referable, risk_grade
 from medvqa.answers.place_words import listed
 from medvqa.answers.places import Unsupported
 from medvqa.answers.presence import quadrants_of
@@ -25,11 +25,11 @@ GRADES = {
 def describe(rules: Rules, query: Query) -> Verdict:
     findings = rules.findings
     side, graded = eye(rules, Query(Form.EYE)), risk_grade(rules)
-    flag = _flag(rules)
+    flag = rules.answer_or_decline(referable, Query(Form.REFERABLE))
     look_alikes = [NAMES[kind] for kind in look_alikes_in(findings, findings.retina)]
     words = sentences(
         f"Colour fundus photograph{_of_the_eye(side)}{f', {_field(findings)}' if _sees_landmarks(rules) else ''}.",
-        readability(rules, findings.retina),
+        readability_words(rules, findings.retina),
         _grade(graded),
         *_lesions(rules),
         f"There are also what look like {listed(look_alikes)}, not counted as lesions." if look_alikes else "",
@@ -37,7 +37,7 @@ def describe(rules: Rules, query: Query) -> Verdict:
         other_disease(findings),
         NEEDS_OCT,
     )
-    lesions = [rules.sighting(one, Place.WHOLE).evidence for one in LESIONS if one in findings.margins]
+    lesions = [rules.sighting(one, Place.WHOLE).evidence for one in findings.among(LESIONS)]
     evidence = merged([graded.evidence, *lesions])
     headlines = {
         f"{side.value} eye": side,
@@ -50,13 +50,6 @@ def describe(rules: Rules, query: Query) -> Verdict:
     value = ", ".join([*answered, *([] if graded.value else ["ungraded"])])
     score = min(verdict.answerability for verdict in answered.values())
     return Verdict(value, words, score, math.prod(one.confidence or 0 for one in answered.values()), evidence)
-
-
-def _flag(rules: Rules) -> Verdict:
-    try:
-        return referable(rules, Query(Form.REFERABLE))
-    except Unsupported as cause:
-        return rules.unsupported(str(cause))
 
 
 def _of_the_eye(side: Verdict) -> str:

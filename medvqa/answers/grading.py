@@ -8,7 +8,7 @@ from medvqa.answers.answer import BORDERLINE_BELOW
 from medvqa.answers.claim import Claim, ClaimKind
 from medvqa.answers.confidence import AMBIGUOUS_CONFIDENCE, NEAR_MISS_CONFIDENCE, chance_under, given, logit
 from medvqa.answers.place_words import listed, words_for
-from medvqa.answers.places import NO_DISC, NO_MACULA, ON_ITS_SIDE, Unsupported, tilt_degrees
+from medvqa.answers.places import MAX_TILT_DEGREES, NO_DISC, NO_MACULA, ON_ITS_SIDE, Unsupported, tilt_degrees
 from medvqa.answers.query import LESIONS, Eye, Finding, Form, Place, Quantity, Query, either
 from medvqa.answers.remarks import (
     FLAGGED_FROM,
@@ -28,6 +28,7 @@ TILT_ERROR_DEGREES = 12  # the spread of the disc's direction from the fovea, in
 NEEDS_NO_VIEW = 1.0  # the answerability of what any picture can bear
 EXUDATES = Finding.HARD_EXUDATES
 REFERABLE = "There are signs of referable diabetic retinopathy."
+NONE_OUTLINED = "No lesion is outlined."
 NO_RETINOPATHY_FLAG = "This model has no weights for referable diabetic retinopathy."
 NEVER_NORMAL = "But this model can't rule other diseases out, so it never calls a retina normal."
 OTHERS_NOT_RULED_OUT = "Other diseases aren't ruled out."
@@ -98,13 +99,11 @@ def referable(rules: Rules, query: Query) -> Verdict:
     findings, chance = rules.findings, rules.findings.referable
     if chance is None:
         return rules.unsupported(NO_RETINOPATHY_FLAG)
-    lesions = rules.sighting(either(*(one for one in LESIONS if one in findings.margins)), Place.WHOLE)
-    outlined = [counted(one, len(numbers)) for one, numbers in lesions.counted.items() if len(numbers)]
-    grounds = f"Outlined: {listed(outlined)}." if outlined else "No lesion is outlined."
+    lesions = rules.sighting(either(*findings.among(LESIONS)), Place.WHOLE)
     if chance >= FLAGGED_FROM:
         value, confidence, support = "yes", chance, _support_of_flag(rules, chance, lesions)
         headline = "Yes: there are signs of referable diabetic retinopathy, which is moderate or worse."
-        remark = "" if outlined else "The flag rests on the look of the whole photo."
+        remark = "" if len(lesions) else "The flag rests on the look of the whole photo."
     else:
         value, confidence, support = "no", 1 - chance, rules.view_of_the_eye()
         headline = "No: referable diabetic retinopathy, which is moderate or worse, was not found in this field."
@@ -112,8 +111,13 @@ def referable(rules: Rules, query: Query) -> Verdict:
         if any(len(numbers) for one, numbers in lesions.counted.items() if one is not Finding.MICROANEURYSMS):
             confidence = min(confidence, NEAR_MISS_CONFIDENCE)
             remark = "This is borderline: in diabetes, any lesion but a microaneurysm would make it moderate."
-    words = sentences(headline, grounds, remark, other_disease(findings))
+    words = sentences(headline, _outlined(lesions) or NONE_OUTLINED, remark, other_disease(findings))
     return Verdict.of(support, value, words, confidence, lesions.evidence)
+
+
+def _outlined(spots: Sighting) -> str:
+    counts = [counted(one, len(numbers)) for one, numbers in spots.counted.items() if len(numbers)]
+    return f"Outlined: {listed(counts)}." if counts else ""
 
 
 def _support_of_flag(rules: Rules, chance: float, spots: Sighting) -> Support:
@@ -128,27 +132,25 @@ def _support_of_flag(rules: Rules, chance: float, spots: Sighting) -> Support:
 def abnormal(rules: Rules, query: Query) -> Verdict:
     """The value is "abnormal", which also fits "Is it healthy?". A retina is never called normal."""
     findings = rules.findings
-    kinds = [one for one in (*LESIONS, Finding.DRUSEN, Finding.SCARS) if one in findings.margins]
-    spots = rules.sighting(either(*kinds), Place.WHOLE)
-    outlined = [counted(one, len(numbers)) for one, numbers in spots.counted.items() if len(numbers)]
+    spots = rules.sighting(either(*findings.among((*LESIONS, Finding.DRUSEN, Finding.SCARS))), Place.WHOLE)
     words = sentences(
         "This retina isn't normal.",
-        f"Outlined: {listed(outlined)}." if outlined else "",
+        _outlined(spots),
         REFERABLE if (findings.referable or 0) >= FLAGGED_FROM else "",
         other_disease(findings) or OTHERS_NOT_RULED_OUT,
     )
     if (flag := max(findings.other_disease or 0, findings.referable or 0)) >= FLAGGED_FROM:
         return Verdict.of(_support_of_flag(rules, flag, spots), "abnormal", words, flag, spots.evidence)
-    if outlined:
+    if len(spots):
         return Verdict.of(rules.presence_of(spots), "abnormal", words, rules.confidence(spots), spots.evidence)
-    return rules.unsupported(sentences("No lesion is outlined.", remarks_on(spots), NEVER_NORMAL))
+    return rules.unsupported(sentences(NONE_OUTLINED, remarks_on(spots), NEVER_NORMAL))
 
 
 def eye(rules: Rules, query: Query) -> Verdict:
     """Which eye it is, or whether it is the one that the query names."""
     verdict, recorded = _eye_by_layout(rules), rules.layout.laterality
     if recorded:
-        words, confidence = f"The {recorded} eye, as the DICOM file records.", _ceiling(rules)
+        words, confidence = f"The {recorded} eye, as the DICOM file records.", _highest_confidence(rules)
         if verdict.value == recorded:
             words += f" The disc is to the {recorded} of the fovea, which agrees."
         elif verdict.value:
@@ -167,15 +169,17 @@ def _eye_by_layout(rules: Rules) -> Verdict:
     if disc is None or fovea is None:
         return rules.unsupported(NO_MACULA if disc else NO_DISC)
     seen = rules.sighting(Finding.DISC, Place.WHOLE)
-    if (tilt := tilt_degrees(disc, fovea)) >= 45 or not len(seen):
+    if (tilt := tilt_degrees(disc, fovea)) >= MAX_TILT_DEGREES or not len(seen):
         return rules.unsupported(ON_ITS_SIDE if len(seen) else NO_DISC)
     side = Eye.RIGHT if disc[0] > fovea[0] else Eye.LEFT
     words = f"The {side} eye, unless the photo is mirrored or upside down: the disc is to the {side} of the fovea."
-    certainty = rules.findings.landmark_certainty * chance_under(45 - tilt, TILT_ERROR_DEGREES)
-    return Verdict.of(rules.presence_of(seen), side.value, words, given(certainty, _ceiling(rules)), seen.evidence)
+    certainty = rules.findings.landmark_certainty * chance_under(MAX_TILT_DEGREES - tilt, TILT_ERROR_DEGREES)
+    return Verdict.of(
+        rules.presence_of(seen), side.value, words, given(certainty, _highest_confidence(rules)), seen.evidence
+    )
 
 
-def _ceiling(rules: Rules) -> float:
+def _highest_confidence(rules: Rules) -> float:
     return rules.calibration(Finding.DISC).probability(CERTAIN)
 
 
@@ -193,13 +197,15 @@ def gradable(rules: Rules, query: Query) -> Verdict:
         support = rules.view_of(rules.area(query.place), where)
         is_gradable, words = support.holds, f"The retina {where} can be read."
     seen = rules.sighting(EXUDATES, query.place)
-    words = sentences("Yes.", words, readability(rules, seen.area.cells)) if is_gradable else f"No. {support.cause}"
-    confidence = min(support.score if is_gradable else 1 - support.score, _ceiling(rules))
+    words = (
+        sentences("Yes.", words, readability_words(rules, seen.area.cells)) if is_gradable else f"No. {support.cause}"
+    )
+    confidence = min(support.score if is_gradable else 1 - support.score, _highest_confidence(rules))
     return Verdict("yes" if is_gradable else "no", words, NEEDS_NO_VIEW, confidence, seen.evidence)
 
 
-def readability(rules: Rules, cells: np.ndarray) -> str:
-    """A sentence on how much of a bool map is readable."""
+def readability_words(rules: Rules, cells: np.ndarray) -> str:
+    """How much of a bool map is readable."""
     share, obstacle = unreadable_share(rules.findings, cells), rules.commonest_obstacle(cells)
     if obstacle is None:
         return "All of it is readable."

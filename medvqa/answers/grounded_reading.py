@@ -142,7 +142,7 @@ class GroundedReading(Reading):
         """Narrows "any lesion" to those that this model finds. The restated question lists them."""
         if query.finding != ANY_LESION or self.findings is None:
             return query
-        return replace(query, finding=either(*(one for one in LESIONS if one in self.findings.margins)))
+        return replace(query, finding=either(*self.findings.among(LESIONS)))
 
     def _verdict(self, rules: Rules | None, query: Query) -> tuple[Verdict, str]:
         """The verdict on a completed query, and the question to suggest if it is refused."""

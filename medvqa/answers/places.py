@@ -24,11 +24,10 @@ from medvqa.answers.query import (
     leaves,
 )
 from medvqa.answers.units import in_dd
-from medvqa.findings import MAP_PX, VIEW_PER_MAP, Findings, distances_from
+from medvqa.findings import DISC_RADIUS_DD, MAP_PX, VIEW_PER_MAP, Findings, distances_from
 from medvqa.region import Circle, Mask, Region
 from medvqa.retina.view import Frame
 
-DISC_RADIUS_DD = 0.5
 CENTRE_RADIUS_DD = 1 / 3
 FOVEA_RADIUS_DD = 1.0
 MACULA_RADIUS_DD = 2.0
@@ -41,6 +40,7 @@ MIN_SEEN_DRAWN_SHARE = 0.25
 MIN_SEEN_AROUND_FOVEA = ((FOVEA_RADIUS_DD, 0.9), (MACULA_RADIUS_DD, 0.75))
 MIN_SEEN_AROUND_DISC = ((NEAR_DISC_RADIUS_DD, 0.5),)
 DEGREES_PER_HOUR = 30
+MAX_TILT_DEGREES = 45  # of the line between the landmarks: any more and the photo is on its side
 
 
 def _band(origin: Origin, beyond_dd: float | None, within_dd: float | None) -> Band:
@@ -224,7 +224,7 @@ class Layout:
 
     def _as_viewed(self, degrees_towards_nasal: float) -> float:
         disc, fovea = self.findings.disc, self.findings.fovea
-        if disc and fovea and tilt_degrees(disc, fovea) >= 45:
+        if disc and fovea and tilt_degrees(disc, fovea) >= MAX_TILT_DEGREES:
             raise Unsupported(ON_ITS_SIDE)
         if fovea is None or degrees_towards_nasal % 180 == 0:
             return degrees_towards_nasal

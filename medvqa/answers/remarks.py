@@ -51,7 +51,7 @@ def look_alikes(sighting: Sighting) -> str:
 
 
 def look_alikes_in(findings: Findings, cells: np.ndarray) -> list[Finding]:
-    return [kind for kind in LOOK_ALIKES if kind in findings.margins and len(findings.spots(kind).touching(cells))]
+    return [kind for kind in findings.among(LOOK_ALIKES) if len(findings.spots(kind).touching(cells))]
 
 
 def unreadable_share(findings: Findings, cells: np.ndarray) -> float:

@@ -21,7 +21,19 @@ from medvqa.answers.confidence import (
 )
 from medvqa.answers.place_words import words_for
 from medvqa.answers.places import NO_SCALE, Area, Layout, Unsupported
-from medvqa.answers.query import LANDMARKS, Comparison, Finding, Place, Quantity, Relation, Unit, What, Where, leaves
+from medvqa.answers.query import (
+    LANDMARKS,
+    Comparison,
+    Finding,
+    Place,
+    Quantity,
+    Query,
+    Relation,
+    Unit,
+    What,
+    Where,
+    leaves,
+)
 from medvqa.answers.units import LENGTH_UNITS, area_in, length_in
 from medvqa.answers.wording import name_of
 from medvqa.findings import MAP_PX, VIEW_PER_MAP, Findings, Obstacle, highest
@@ -158,6 +170,13 @@ class Rules:
 
     def unsupported(self, cause: str) -> Verdict:
         return unsupported(self.judge, self.findings, cause)
+
+    def answer_or_decline(self, rule: Callable[["Rules", Query], Verdict], query: Query) -> Verdict:
+        """A rule's verdict, or a refusal if it raises Unsupported."""
+        try:
+            return rule(self, query)
+        except Unsupported as cause:
+            return self.unsupported(str(cause))
 
     def area(self, place: Where) -> Area:
         if place not in self._areas:

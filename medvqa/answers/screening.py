@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 
 from medvqa.answers.answer import merged
-from medvqa.answers.places import Unsupported
 from medvqa.answers.presence import presence
 from medvqa.answers.query import RED_LESIONS, Finding, Form, Place, Programme, Query, What, leaves
 from medvqa.answers.refusals import not_reliable
@@ -92,10 +91,7 @@ def screening(rules: Rules, query: Query) -> Verdict:
 def _judged(rules: Rules, criterion: Criterion) -> Verdict:
     if missing := [one for one in leaves(criterion.finding) if one not in rules.findings.margins]:
         return rules.unsupported(not_reliable(missing))
-    try:
-        return presence(rules, Query(Form.PRESENCE, criterion.finding, criterion.place))
-    except Unsupported as cause:
-        return rules.unsupported(str(cause))
+    return rules.answer_or_decline(presence, Query(Form.PRESENCE, criterion.finding, criterion.place))
 
 
 def _status(criterion: Criterion, verdict: Verdict) -> str:

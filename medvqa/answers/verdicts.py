@@ -62,12 +62,7 @@ def _verdict(rules: Rules, query: Query) -> Verdict:
         return measures.most(rules, {label: replace(part, form=Form.COUNT) for label, part in parts.items()})
     if len(parts) == 1:
         return RULES[query.form](rules, query)
-    verdicts = {}
-    for label, part in parts.items():
-        try:
-            verdicts[label] = RULES[query.form](rules, part)
-        except Unsupported as cause:
-            verdicts[label] = rules.unsupported(str(cause))
+    verdicts = {label: rules.answer_or_decline(RULES[query.form], part) for label, part in parts.items()}
     verdict = _one_by_one(query, verdicts)
     if verdict.value is None or query.form not in FORMS_THAT_NEED_A_FINDING:
         return verdict
