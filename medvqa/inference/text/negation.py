@@ -10,7 +10,7 @@ from medvqa.inference.text.words import Word
 NOT = "not(?! sure)"
 NEGATIONS = (
     rf"{NOT}|no(?!\.? of)|(?:do|does|is|are)n'?t(?= have| contain| show| covered| affected| involved)|none|without|"
-    r"free|clear of|devoid|lack(?:s|ing)?|absent|absence|missing|negative|ruled?|excluded?"
+    r"free|clear of|devoid|lack(?:s|ing)?|absent|absence|missing|negative|ruled?(?: out)?|excluded?"
 )
 WHERE_THERE_ARE_NONE = f"{NEGATIONS}|clear|empty|zero|spare[sd]?|avoids?|unaffected|uninvolved"
 # The other forms have no opposite, or one that the network knows: "no exudates?" is Form.ABSENCE.
@@ -24,11 +24,12 @@ NEGATED_BY: dict[str, str] = {
 }
 # These negate nothing: "or not", "at least", "good enough to rule out", "yes/no", "exudates (not drusen)".
 UNLESS_AFTER = r"(?<!\bor )(?<!\bat )(?<!enough to )(?<![/(])"
+UNNEGATED_TAGS = (FILLER, "lesions")  # "clear" is tagged as the lesions that a place is clear of
 CLAUSE = re.compile(r"(?:[^.,;:!?]|[.,](?=\d| of))+\??")
 
 
 def dropped_negations(form: str, question: str, words: Sequence[Word], tags: Sequence[str]) -> list[int]:
-    """The indices of the words that negate a question of this form, but are tagged as fillers.
+    """The indices of the words that negate a question of this form, but whose tags don't.
 
     A patient's history is full of harmless negations, so only the clauses that ask are searched.
     """
@@ -42,5 +43,5 @@ def dropped_negations(form: str, question: str, words: Sequence[Word], tags: Seq
     return [
         index
         for index, word in enumerate(words)
-        if tags[index] == FILLER and any(word.start in range(*span) for span in spans)
+        if tags[index] in UNNEGATED_TAGS and any(word.start in range(*span) for span in spans)
     ]
