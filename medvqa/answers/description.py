@@ -63,7 +63,7 @@ def _of_the_eye(side: Verdict) -> str:
 def _sees_landmarks(rules: Rules) -> bool:
     """In a poor photo, neither where they are marked nor that they are missing can be trusted."""
     landmarks = rules.sighting(either(*LANDMARKS), Place.WHOLE)
-    return (rules.presence_of(landmarks) if len(landmarks) else rules.total_of(landmarks)).holds
+    return (rules.support_for_presence(landmarks) if len(landmarks) else rules.support_for_total(landmarks)).holds
 
 
 def _field(findings: Findings) -> str:
@@ -85,11 +85,11 @@ def _lesions(rules: Rules) -> list[str]:
     seen, absent, unsure = [], [], []
     for finding in LESIONS:
         sighting = rules.sighting(finding, Place.WHOLE) if finding in rules.findings.margins else None
-        if sighting is not None and len(sighting) and rules.presence_of(sighting).holds:
-            at_least = "" if rules.total_of(sighting).holds else "at least "
+        if sighting is not None and len(sighting) and rules.support_for_presence(sighting).holds:
+            at_least = "" if rules.support_for_total(sighting).holds else "at least "
             verb = "is" if len(sighting) == 1 else "are"
             seen.append(f"There {verb} {at_least}{counted(finding, len(sighting))}{_whereabouts(rules, finding)}.")
-        elif sighting is None or not rules.total_of(sighting).holds:
+        elif sighting is None or not rules.support_for_total(sighting).holds:
             unsure.append(NAMES[finding])
         elif sighting.near_misses:
             seen.append(f"{NAMES[finding]} are possible, but too faint to count.")

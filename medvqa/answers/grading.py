@@ -62,16 +62,23 @@ def risk_grade(rules: Rules) -> Verdict:
     distances, evidence = rules.findings.coordinates.from_fovea, anywhere.evidence
     has_any = rules.chance_in((EXUDATES,), rules.findings.retina)
     if not len(anywhere):
-        number, support, confidence, reason = 0, rules.view_of_the_eye(), 1 - has_any, "no hard exudates were found"
+        number, support, confidence, reason = (
+            0,
+            rules.support_for_absence_in_eye(),
+            1 - has_any,
+            "no hard exudates were found",
+        )
     else:
         distance, nearest = lowest(distances, anywhere.found)
         evidence, reason = replace(evidence, decisive=nearest), f"hard exudates {dd_text(distance)} from the fovea"
         is_near = float(np.mean([rules.chance_in((EXUDATES,), distances <= radius) for radius in LIKELY_RADII_DD]))
         is_near = given(rules.findings.landmark_certainty, is_near)
         if len(central):
-            number, support, confidence = 2, rules.presence_of(central), is_near
+            number, support, confidence = 2, rules.support_for_presence(central), is_near
         else:
-            support = weakest(rules.view_of(central.area, central.where), rules.presence_of(anywhere))
+            support = weakest(
+                rules.support_for_absence(central.area, central.where), rules.support_for_presence(anywhere)
+            )
             number, confidence, reason = 1, has_any * (1 - is_near), f"{reason}, none within 1"
     if number < 2 and (central if number else anywhere).near_misses:
         confidence = min(confidence, NEAR_MISS_CONFIDENCE)
@@ -82,7 +89,7 @@ def risk_grade(rules: Rules) -> Verdict:
 
 
 def _ungraded(refusal: Verdict, rules: Rules, exudates: Sighting) -> Verdict:
-    if not len(exudates) or not rules.presence_of(exudates).holds:
+    if not len(exudates) or not rules.support_for_presence(exudates).holds:
         return refusal
     words = sentences(refusal.explanation, "Hard exudates are outlined in the part that can be seen.")
     return replace(refusal, explanation=words, evidence=exudates.evidence)
@@ -101,11 +108,11 @@ def referable(rules: Rules, query: Query) -> Verdict:
         return rules.unsupported(NO_RETINOPATHY_FLAG)
     lesions = rules.sighting(either(*findings.among(LESIONS)), Place.WHOLE)
     if chance >= FLAGGED_FROM:
-        value, confidence, support = "yes", chance, _support_of_flag(rules, chance, lesions)
+        value, confidence, support = "yes", chance, _support_for_flag(rules, chance, lesions)
         headline = "Yes: there are signs of referable diabetic retinopathy, which is moderate or worse."
         remark = "" if len(lesions) else "The flag rests on the look of the whole photo."
     else:
-        value, confidence, support = "no", 1 - chance, rules.view_of_the_eye()
+        value, confidence, support = "no", 1 - chance, rules.support_for_absence_in_eye()
         headline = "No: referable diabetic retinopathy, which is moderate or worse, was not found in this field."
         remark = "Mild retinopathy isn't ruled out."
         if any(len(numbers) for one, numbers in lesions.counted.items() if one is not Finding.MICROANEURYSMS):
@@ -120,13 +127,13 @@ def _outlined(spots: Sighting) -> str:
     return f"Outlined: {listed(counts)}." if counts else ""
 
 
-def _support_of_flag(rules: Rules, chance: float, spots: Sighting) -> Support:
+def _support_for_flag(rules: Rules, chance: float, spots: Sighting) -> Support:
     """A flag stands on a clear spot, or else on the whole photo."""
-    if len(spots) and (support := rules.presence_of(spots)).holds:
+    if len(spots) and (support := rules.support_for_presence(spots)).holds:
         return support
     retina = rules.findings.retina
     score = rules.judge(rules.findings, Claim(ClaimKind.PRESENCE, retina, margin=logit(chance)))
-    return Support(score, rules.cause_of_doubt(retina, words_for(Place.WHOLE)))
+    return Support(score, rules.why_declined(retina, words_for(Place.WHOLE)))
 
 
 def abnormal(rules: Rules, query: Query) -> Verdict:
@@ -140,9 +147,9 @@ def abnormal(rules: Rules, query: Query) -> Verdict:
         other_disease(findings) or OTHERS_NOT_RULED_OUT,
     )
     if (flag := max(findings.other_disease or 0, findings.referable or 0)) >= FLAGGED_FROM:
-        return Verdict.of(_support_of_flag(rules, flag, spots), "abnormal", words, flag, spots.evidence)
+        return Verdict.of(_support_for_flag(rules, flag, spots), "abnormal", words, flag, spots.evidence)
     if len(spots):
-        return Verdict.of(rules.presence_of(spots), "abnormal", words, rules.confidence(spots), spots.evidence)
+        return Verdict.of(rules.support_for_presence(spots), "abnormal", words, rules.confidence(spots), spots.evidence)
     return rules.unsupported(sentences(NONE_OUTLINED, remarks_on(spots), NEVER_NORMAL))
 
 
@@ -175,7 +182,7 @@ def _eye_by_layout(rules: Rules) -> Verdict:
     words = f"The {side} eye, unless the photo is mirrored or upside down: the disc is to the {side} of the fovea."
     certainty = rules.findings.landmark_certainty * chance_under(MAX_TILT_DEGREES - tilt, TILT_ERROR_DEGREES)
     return Verdict.of(
-        rules.presence_of(seen), side.value, words, given(certainty, _highest_confidence(rules)), seen.evidence
+        rules.support_for_presence(seen), side.value, words, given(certainty, _highest_confidence(rules)), seen.evidence
     )
 
 
@@ -190,11 +197,11 @@ def gradable(rules: Rules, query: Query) -> Verdict:
         graded = risk_grade(rules)
         support = Support(graded.answerability, graded.explanation)
         is_gradable, words = graded.value is not None, "This photo can be graded."
-        if graded.value == "2" and not rules.view_of_the_eye().holds:
+        if graded.value == "2" and not rules.support_for_absence_in_eye().holds:
             words = "This photo can be graded only because clear exudates lie near the fovea. It rules nothing out."
     else:
         where = words_for(query.place, rules.region)
-        support = rules.view_of(rules.area(query.place), where)
+        support = rules.support_for_absence(rules.area(query.place), where)
         is_gradable, words = support.holds, f"The retina {where} can be read."
     seen = rules.sighting(EXUDATES, query.place)
     words = (

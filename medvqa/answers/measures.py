@@ -96,7 +96,9 @@ def _against_a_number(rules: Rules, query: Query, sighting: Sighting) -> Verdict
     value = "yes" if holds else "no"
     if not len(sighting):
         value = "none" if holds and query.form in UNDEFINED_WITHOUT_LESIONS else value
-        return Verdict.of(measure.support, value, _headed(value, measure.words), measure.confidence, measure.evidence)
+        return Verdict.of(
+            measure.support, value, _after_yes_or_no(value, measure.words), measure.confidence, measure.evidence
+        )
     step, ceiling = query.form in WHOLE_NUMBERS, 1 - rules.calibration(measure.evidence.finding).disagreement
     if query.form is not Form.DISTANCE:
         # A total errs by a factor, so its spread is taken between it and the limit. To pass one, it must be real.
@@ -106,7 +108,9 @@ def _against_a_number(rules: Rules, query: Query, sighting: Sighting) -> Verdict
     possible = sum(sighting.near_misses.values())
     if query.form is Form.COUNT and HOLDS[relation](measure.number + possible, limit) != holds:
         confidence = min(confidence, NEAR_MISS_CONFIDENCE)
-    return Verdict.of(measure.support, value, _headed(value, measure.words, caveat), confidence, measure.evidence)
+    return Verdict.of(
+        measure.support, value, _after_yes_or_no(value, measure.words, caveat), confidence, measure.evidence
+    )
 
 
 def _settled_by_clear_spots(rules: Rules, query: Query, sighting: Sighting) -> Measure | None:
@@ -136,7 +140,7 @@ def _against_another(rules: Rules, query: Query, sighting: Sighting) -> Verdict:
     if all(math.isfinite(one.number) for one in (own, other)) and (own.number or other.number):
         confidence = _chance_of(relation, own, other.number, other.spread, step=query.form in WHOLE_NUMBERS)
         confidence = min(confidence, 1 - rules.calibration(own.evidence.finding).disagreement)
-    words = _headed(value, own.words, other.words, remarks_on(sighting), remarks_on(other_sighting))
+    words = _after_yes_or_no(value, own.words, other.words, remarks_on(sighting), remarks_on(other_sighting))
     evidence = merged([own.evidence, other.evidence])
     return Verdict.of(weakest(own.support, other.support), value, words, confidence, evidence)
 
@@ -151,7 +155,7 @@ def _chance_of(relation: Relation, measure: Measure, limit: float, limit_spread:
     return chance_under(abs(gap - boundary), spread)
 
 
-def _headed(value: str, *words: str) -> str:
+def _after_yes_or_no(value: str, *words: str) -> str:
     return sentences("" if value == "none" else f"{value}.", *words)
 
 
@@ -168,7 +172,7 @@ def _measure(rules: Rules, query: Query, sighting: Sighting, with_remarks: bool 
     return replace(measure, words=sentences(measure.words, remarks_on(sighting) if with_remarks else ""))
 
 
-def _doubts(rules: Rules, sighting: Sighting) -> list[float]:
+def _count_variances(rules: Rules, sighting: Sighting) -> list[float]:
     """The variance that each spot adds to a count, since a grader may not mark it."""
     return [chance * (1 - chance) for chance in (rules.chance_of_spot(*spot) for spot in sighting)]
 
@@ -176,13 +180,15 @@ def _doubts(rules: Rules, sighting: Sighting) -> list[float]:
 def _total(rules: Rules, sighting: Sighting, number: float, spread: float, tolerance: float, words: str) -> Measure:
     confidence = rules.confidence(sighting) * chance_within(tolerance, spread)
     return Measure(
-        number, spread, confidence, words, rules.total_of(sighting), replace(sighting.evidence, decisive=None)
+        number, spread, confidence, words, rules.support_for_total(sighting), replace(sighting.evidence, decisive=None)
     )
 
 
 def _count(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) -> Measure:
     count = len(sighting)
-    variance = sum(_doubts(rules, sighting)) + sum(sighting.near_misses.values()) / 4 + (COUNT_ERROR * count) ** 2
+    variance = (
+        sum(_count_variances(rules, sighting)) + sum(sighting.near_misses.values()) / 4 + (COUNT_ERROR * count) ** 2
+    )
     spots = listed([counted(finding, len(numbers)) for finding, numbers in sighting.counted.items()])
     verb = "is" if count == len(sighting.counted) == 1 else "are"
     words = f"{spots} {'of that size ' if sighting.size else ''}{verb} outlined {sighting.where}."
@@ -195,7 +201,7 @@ def _count(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) ->
 def _size_error(rules: Rules, sighting: Sighting) -> float:
     """As a share of the total area."""
     sizes = np.array([rules.findings.spots(finding).sizes[number] for finding, number in sighting])
-    return math.sqrt(SIZE_ERROR**2 + float(np.dot(_doubts(rules, sighting), (sizes / sizes.sum()) ** 2)))
+    return math.sqrt(SIZE_ERROR**2 + float(np.dot(_count_variances(rules, sighting), (sizes / sizes.sum()) ** 2)))
 
 
 def _area(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None) -> Measure:
@@ -254,7 +260,9 @@ def _distance(rules: Rules, sighting: Sighting, query: Query, unit: Unit | None)
     rivals = {
         one: np.intersect1d(rules.findings.spots(one).touching(as_near), n) for one, n in sighting.counted.items()
     }
-    support = weakest(rules.view_of(nearer, sighting.where), rules.presence_of(replace(sighting, counted=rivals)))
+    support = weakest(
+        rules.support_for_absence(nearer, sighting.where), rules.support_for_presence(replace(sighting, counted=rivals))
+    )
 
     findings, much_nearer = sighting.evidence.findings, area.cells & (distances < dd - TOLERATED_DD)
     spread = math.hypot(LANDMARK_ERROR_DD, SCALE_ERROR * dd)

@@ -54,7 +54,7 @@ def location(rules: Rules, query: Query) -> Verdict:
     if evidence.finding in LANDMARKS and evidence.decisive:
         side = _side_of_picture(evidence.decisive, rules.findings)
         words = sentences(f"{sighting.name} is marked, at the {side} of the picture.")
-        return Verdict.of(rules.presence_of(sighting), side, words, rules.confidence(sighting), evidence)
+        return Verdict.of(rules.support_for_presence(sighting), side, words, rules.confidence(sighting), evidence)
     quadrants = quadrants_of(rules, sighting)
     spread = f"{listed(quadrants)} quadrants, the largest area first" if quadrants[1:] else f"{quadrants[0]} quadrant"
     words = sentences(f"In the {spread}.", _nearest(rules, sighting.found), remarks_on(sighting))
@@ -62,7 +62,7 @@ def location(rules: Rules, query: Query) -> Verdict:
     chances = {side: rules.chance_in(evidence.findings, sighting.area.cells & cells) for side, cells in _compass(rules)}
     confidence = math.prod(chance if side in quadrants else 1 - chance for side, chance in chances.items())
     confidence *= rules.findings.landmark_certainty
-    return Verdict.of(rules.total_of(sighting), " ".join(quadrants), words, confidence, evidence)
+    return Verdict.of(rules.support_for_total(sighting), " ".join(quadrants), words, confidence, evidence)
 
 
 def quadrants_of(rules: Rules, sighting: Sighting) -> list[Place]:
@@ -82,10 +82,10 @@ def identify(rules: Rules, query: Query) -> Verdict:
     seen = sorted((one for one in sightings if len(sightings[one])), key=lambda one: -sightings[one].found.sum())
     everything = rules.sighting(either(*known), query.place)
     # A spot that is too faint to name makes the whole answer unsure.
-    supports = [rules.presence_of(sightings[one]) for one in seen if one in offered]
+    supports = [rules.support_for_presence(sightings[one]) for one in seen if one in offered]
     named = [NAMES[one] for one in seen if one in offered]
     if not any(one in LESIONS for one in seen if one in offered):
-        supports.append(rules.view_of(everything.area, everything.where))
+        supports.append(rules.support_for_absence(everything.area, everything.where))
     outlined = [NAMES[one] if one in LANDMARKS else counted(one, len(sightings[one])) for one in seen]
     missing = [one for one in leaves(query.finding) if one not in seen]
     words = sentences(
@@ -108,11 +108,11 @@ def _compass(rules: Rules) -> list[tuple[Place, np.ndarray]]:
 
 def _support(rules: Rules, sighting: Sighting) -> Support:
     if len(sighting):
-        return rules.presence_of(sighting)
+        return rules.support_for_presence(sighting)
     finding = sighting.evidence.finding
     if finding in LANDMARKS and sighting.area.coverage >= 1 and len(elsewhere := rules.sighting(finding, Place.WHOLE)):
-        return rules.presence_of(elsewhere)  # there is only one, so seeing it elsewhere rules it out here
-    return rules.view_of(sighting.area, sighting.where)
+        return rules.support_for_presence(elsewhere)  # there is only one, so seeing it elsewhere rules it out here
+    return rules.support_for_absence(sighting.area, sighting.where)
 
 
 def _statement(rules: Rules, sighting: Sighting) -> str:

@@ -81,7 +81,7 @@ def refusal_of(query: Query) -> Refusal | None:
         return Refusal(f"I can't judge {_quoted(query)}: it isn't assessed here.", Query(Form.DESCRIBE))
     if query.form in DECLINED:
         return DECLINED[query.form]
-    faults = (_unhonoured, _unknown_place, _place_out_of_turn, _finding_out_of_turn, _landmark, _numbers, _too_many)
+    faults = (_unhonoured, _unknown_place, _needless_place, _needless_finding, _landmark, _numbers, _too_many)
     refusal = next(filter(None, (fault(query) for fault in faults)), None)
     if refusal and refusal.nearest and (further := refusal_of(refusal.nearest)):
         return Refusal(refusal.reason, further.nearest)
@@ -131,7 +131,7 @@ def _unknown_place(query: Query) -> Refusal | None:
     return None
 
 
-def _place_out_of_turn(query: Query) -> Refusal | None:
+def _needless_place(query: Query) -> Refusal | None:
     implied = (*EVERYWHERE, *([Place.MACULA] if query.form in FORMS_ABOUT_THE_MACULA else []))
     if query.form in FORMS_WITH_A_PLACE or query.place in implied:
         return None
@@ -143,7 +143,7 @@ def _place_out_of_turn(query: Query) -> Refusal | None:
     return Refusal(f"{reason} {NEEDS_OCT}", replace(EXUDATES_THERE, place=query.place))
 
 
-def _finding_out_of_turn(query: Query) -> Refusal | None:
+def _needless_finding(query: Query) -> Refusal | None:
     if query.origin not in (None, Origin.FOVEA) and query.form not in (Form.DISTANCE, Form.UNSTATED):
         return Refusal("Only a distance is measured from somewhere.", replace(query, origin=None))
     if query.programme and query.form not in (Form.SCREENING, Form.UNSTATED):

@@ -162,7 +162,7 @@ class Rules:
     judge: Judge
     spot_scores: dict[tuple[Finding, int], float]  # the judge's, kept with the reading
     _areas: dict[Where, Area] = field(default_factory=dict)
-    _views: dict[Area, Support] = field(default_factory=dict)
+    _absences: dict[Area, Support] = field(default_factory=dict)
 
     @property
     def findings(self) -> Findings:
@@ -246,15 +246,15 @@ class Rules:
                 chances.append(self.chance_of_spot(finding, number) * (sure if passes else 1 - sure))
         return max(chances)
 
-    def view_of(self, area: Area, where: str) -> Support:
+    def support_for_absence(self, area: Area, where: str) -> Support:
         """For the claim that nothing more is in an area."""
-        if area not in self._views:
+        if area not in self._absences:
             score = self.judge(self.findings, Claim(ClaimKind.ABSENCE, area.cells, area.coverage))
             cause = ""
             if score < ANSWERABLE_FROM:
-                cause = area.off_picture if area.coverage < 1 else self.cause_of_doubt(area.cells, where)
-            self._views[area] = Support(score, cause)
-        return self._views[area]
+                cause = area.off_picture if area.coverage < 1 else self.why_declined(area.cells, where)
+            self._absences[area] = Support(score, cause)
+        return self._absences[area]
 
     def score_of_spot(self, finding: Finding, number: int) -> float:
         """The judge's, for the claim that a spot is there."""
@@ -265,30 +265,30 @@ class Rules:
             self.spot_scores[finding, number] = self.judge(self.findings, claim)
         return self.spot_scores[finding, number]
 
-    def presence_of(self, sighting: Sighting) -> Support:
+    def support_for_presence(self, sighting: Sighting) -> Support:
         """For the claim that something is there. One clear spot is enough, so a yes stays one in any larger place."""
         best = -math.inf
         for spot in sorted(sighting, key=lambda spot: -self.findings.spots(spot[0]).peaks[spot[1]]):
             if (best := max(best, self.score_of_spot(*spot))) >= ANSWERABLE_FROM:
                 return Support(best)
-        return Support(best, self.cause_of_doubt(sighting.found, sighting.where, TOO_FAINT))
+        return Support(best, self.why_declined(sighting.found, sighting.where, TOO_FAINT))
 
-    def total_of(self, sighting: Sighting) -> Support:
+    def support_for_total(self, sighting: Sighting) -> Support:
         """For the claim that these spots are all that there are."""
-        view = self.view_of(sighting.area, sighting.where)
-        return weakest(view, self.presence_of(sighting)) if len(sighting) and view.holds else view
+        view = self.support_for_absence(sighting.area, sighting.where)
+        return weakest(view, self.support_for_presence(sighting)) if len(sighting) and view.holds else view
 
-    def view_of_the_eye(self) -> Support:
+    def support_for_absence_in_eye(self) -> Support:
         """For the claim that the eye has nothing, which needs the fovea's circle to be in the picture."""
         circle = self.area(Place.FOVEA)
-        return self.view_of(replace(circle, cells=self.findings.retina), words_for(Place.WHOLE))
+        return self.support_for_absence(replace(circle, cells=self.findings.retina), words_for(Place.WHOLE))
 
     def commonest_obstacle(self, cells: np.ndarray) -> Obstacle | None:
         """In the unreadable part of a bool map, if it has one."""
         obstacles = self.findings.obstacles[cells & self.findings.unreadable]
         return list(Obstacle)[int(np.bincount(obstacles).argmax())] if len(obstacles) else None
 
-    def cause_of_doubt(self, cells: np.ndarray, where: str, otherwise: str = NOT_CLEAR) -> str:
+    def why_declined(self, cells: np.ndarray, where: str, otherwise: str = NOT_CLEAR) -> str:
         """Why a claim about these cells was refused. `otherwise` is for when all of them are readable."""
         if (obstacle := self.commonest_obstacle(cells)) is None:
             return otherwise.format(where=where)

@@ -14,7 +14,7 @@ from medvqa.teaching.grades import Grade, grade_by_rule
 from medvqa.teaching.simulation import HEALTHY_CREDIT, SPECK_RADIUS_DD, Rng, SimulatedRetina
 
 JPEG_QUALITY = 93
-NEAR_MISS_DD = 0.2  # either side of the 1-DD circle
+NEAR_CIRCLE_DD = 0.2  # either side of the 1-DD circle
 CLEAR_FOVEA_DD = 0.35  # the fovea has no capillaries to leak
 OBSTACLE_WORDS = {
     Obstacle.SHADOW: "A shadow, as from a small pupil,",
@@ -53,7 +53,7 @@ class Eye:
             return f"{OBSTACLE_WORDS[self.obstacle]} hides the macula, so exudates there can't be ruled out. {rest}"
         sentences = ["There are no hard exudates."]
         if self.has_exudates:
-            just = "just " if abs(self.nearest_dd - 1) < NEAR_MISS_DD else ""
+            just = "just " if abs(self.nearest_dd - 1) < NEAR_CIRCLE_DD else ""
             sentences = [
                 f"The nearest hard exudate is {self.nearest_dd:g} disc diameters from the fovea, "
                 f"{just}{'inside' if self.grade is Grade.TWO else 'outside'} the 1-DD circle."

@@ -37,8 +37,8 @@ def test_the_cases_vary_and_only_the_retina_tells_the_grade():
         assert {eye.side for eye in eyes} == {"left", "right"}
         assert len({eye.colour for eye in eyes}) >= 4
         assert any(eye.haemorrhages for eye in eyes)
-    near_misses = [case.reference for case in SIMULATED_CASES if abs(case.eye.nearest_dd - 1) < 0.2]
-    assert Counter(near_misses) == {Grade.ONE: 3, Grade.TWO: 3}
+    near_circle = [case.reference for case in SIMULATED_CASES if abs(case.eye.nearest_dd - 1) < 0.2]
+    assert Counter(near_circle) == {Grade.ONE: 3, Grade.TWO: 3}
 
 
 def test_a_case_is_the_same_every_time():
