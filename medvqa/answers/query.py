@@ -1,7 +1,6 @@
 """What a question asks: the meaning that is composed from the user's words.
 
 A question is a tuple of Queries: one as a rule, more when several are asked, and none when it is unclear.
-`notation.py` writes them as text.
 """
 
 from __future__ import annotations

@@ -5,10 +5,10 @@ import numpy as np
 from medvqa.answers.claim import Claim, ClaimKind
 from medvqa.answers.confidence import Calibration
 from medvqa.answers.grounded_reading import GroundedReading
-from medvqa.answers.notation import parse_queries
 from medvqa.answers.query import LESIONS, LOOK_ALIKES, Finding
 from medvqa.findings import MAP_PX, Findings, Obstacle, distances_from
 from medvqa.retina.view import VIEW_PX, Frame, View
+from train.grounded.text.notation import parse_queries
 
 DD = 120  # view pixels
 FOVEA, DISC = (448.0, 448.0), (748.0, 448.0)  # a right eye

@@ -2,11 +2,11 @@
 
 import pytest
 
-from medvqa.answers.notation import format_queries, parse_queries, same_meaning
 from medvqa.answers.query import LESIONS
 from medvqa.errors import MedVQAError
 from medvqa.region import Mask
 from tests.answers.scenes import blob, in_photo, scene
+from train.grounded.text.notation import format_queries, parse_queries, same_meaning
 
 # A right eye: to the right is nasal, and 3 o'clock.
 EYE = scene(

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from medvqa.answers import query as q
 from medvqa.answers.claim import ANSWERABLE_FROM
 from medvqa.answers.measurements import QUESTIONS
-from medvqa.answers.notation import format_queries, parse_queries
 from medvqa.errors import MedVQAError
 from medvqa.findings import Correction
 from medvqa.overlay import layers_of
 from medvqa.region import Circle
 from tests.answers.scenes import at, blob, in_photo, obscured, scene
+from train.grounded.text.notation import format_queries, parse_queries
 
 offsets = st.floats(-2.4, 2.4)
 spots = st.lists(st.tuples(offsets, offsets, st.sampled_from([0.015, 0.04, 0.3]), st.sampled_from([1, 6])), max_size=8)

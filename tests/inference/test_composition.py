@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from medvqa.answers.notation import format_queries
 from medvqa.answers.query import DECLINED_FORMS, Form
 from medvqa.inference.text.numbers import read_number
 from medvqa.inference.text.reader import query_of, sharing_a_subject
 from medvqa.inference.text.tags import TAGS
 from medvqa.inference.text.words import Word
 from train.grounded.text.markup import Marked
+from train.grounded.text.notation import format_queries
 
 ANY = "«hard_exudates exudates» "
 

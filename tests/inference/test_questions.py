@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from medvqa.answers.notation import format_queries, parse_queries, same_meaning
 from medvqa.teaching.cases import EXAMPLES
 from train.grounded.text.figures import held_out_figures
+from train.grounded.text.notation import format_queries, parse_queries, same_meaning
 from train.grounded.text.scoring import Outcome, is_answered, outcome_of
 from train.grounded.text.written import written
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
-from medvqa.answers.notation import parse_queries
 from medvqa.answers.query import DECLINED_FORMS
 from medvqa.inference.text.reader import QuestionReader
 from train.grounded.text.held_out import held_out, uses_held_out
+from train.grounded.text.notation import parse_queries
 from train.grounded.text.phrasings import sample_question
 from train.grounded.text.scoring import Outcome, outcome_of
 from train.grounded.text.written import FOLDER

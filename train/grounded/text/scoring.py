@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from medvqa.answers.follow_ups import completed
-from medvqa.answers.notation import same_meaning
 from medvqa.answers.query import Form, Place, Query
 from medvqa.answers.refusals import FORMS_ABOUT_THE_MACULA, refusal_of
 from medvqa.inference.text.reader import QuestionReader
+from train.grounded.text.notation import same_meaning
 from train.grounded.text.written import written
 
 WRONG_ANSWER_COST = 4  # of answering a different question, where declining an answerable one costs 1
