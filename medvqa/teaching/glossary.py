@@ -8,7 +8,7 @@ DATA_SETS = {
     "IDRiD": "IDRiD is a public set of photos from one clinic and camera in India, graded by its experts. "
     "The model learned from other eyes of the same set, so these are its most favourable figures.",
     "HEI-MED": "HEI-MED is a public set from another camera and population, in the USA. "
-    "None of the model's weights or thresholds came from it.",
+    "None of the model's weights or thresholds came from it, but it guided the design, so it isn't a blind test.",
     "PALM|HRF|CHASE": "PALM, HRF and CHASE_DB1 hold eyes without retinopathy, from three more cameras.",
     "clinic|ODIR|JSIEC": "These are everyday photos from other clinics, many of them poor or with other diseases. "
     "Their labels are inferred from each eye's diagnosis, so some are wrong.",
@@ -18,7 +18,7 @@ DATA_SETS = {
     "Model-labelled": "These questions were written and labelled by a language model, not collected from users.",
     "Grammar": "These questions were put together by a program, from words that the model never trained on.",
     "validation": "Validation data helped to choose the model, so figures on it are a little too good.",
-    r"\btest": "Test photos chose nothing, and were kept for reporting.",
+    r"\btest": "Test data chose nothing, and was kept for reporting.",
 }
 # By a pattern that is searched for in a result's `measure`: the term, and what it means.
 TERMS = {
