@@ -3,7 +3,8 @@
 import math
 
 from medvqa.answers.answer import merged
-from medvqa.answers.grading import CONTRADICTED_CONFIDENCE, eye, readability, referable, risk_grade
+from medvqa.answers.confidence import AMBIGUOUS_CONFIDENCE
+from medvqa.answers.grading import eye, readability_words, referable, risk_grade
 from medvqa.answers.place_words import listed
 from medvqa.answers.places import Unsupported
 from medvqa.answers.presence import quadrants_of
@@ -24,11 +25,11 @@ GRADES = {
 def describe(rules: Rules, query: Query) -> Verdict:
     findings = rules.findings
     side, graded = eye(rules, Query(Form.EYE)), risk_grade(rules)
-    flag = _flag(rules)
+    flag = rules.answer_or_decline(referable, Query(Form.REFERABLE))
     look_alikes = [NAMES[kind] for kind in look_alikes_in(findings, findings.retina)]
     words = sentences(
         f"Colour fundus photograph{_of_the_eye(side)}{f', {_field(findings)}' if _sees_landmarks(rules) else ''}.",
-        readability(rules, findings.retina),
+        readability_words(rules, findings.retina),
         _grade(graded),
         *_lesions(rules),
         f"There are also what look like {listed(look_alikes)}, not counted as lesions." if look_alikes else "",
@@ -36,12 +37,12 @@ def describe(rules: Rules, query: Query) -> Verdict:
         other_disease(findings),
         NEEDS_OCT,
     )
-    lesions = [rules.sighting(one, Place.WHOLE).evidence for one in LESIONS if one in findings.margins]
+    lesions = [rules.sighting(one, Place.WHOLE).evidence for one in findings.among(LESIONS)]
     evidence = merged([graded.evidence, *lesions])
     headlines = {
         f"{side.value} eye": side,
         f"grade {graded.value}": graded,
-        "referable" if flag.value == "yes" else "not referable": flag,
+        "referable" if flag.value == "yes" else "no referable retinopathy": flag,
     }
     answered = {headline: verdict for headline, verdict in headlines.items() if verdict.value}
     if not answered:
@@ -51,24 +52,18 @@ def describe(rules: Rules, query: Query) -> Verdict:
     return Verdict(value, words, score, math.prod(one.confidence or 0 for one in answered.values()), evidence)
 
 
-def _flag(rules: Rules) -> Verdict:
-    try:
-        return referable(rules, Query(Form.REFERABLE))
-    except Unsupported as cause:
-        return rules.unsupported(str(cause))
-
-
 def _of_the_eye(side: Verdict) -> str:
     if side.value is None:
         return ""
-    doubt = " by its file, though it looks like the other" if side.confidence == CONTRADICTED_CONFIDENCE else ""
-    return f" of the {side.value} eye{doubt}"
+    if side.confidence == AMBIGUOUS_CONFIDENCE:
+        return f" of the {side.value} eye by its file, though it looks like the other"
+    return f" of {'what may be ' if side.is_borderline else ''}the {side.value} eye"
 
 
 def _sees_landmarks(rules: Rules) -> bool:
     """In a poor photo, neither where they are marked nor that they are missing can be trusted."""
     landmarks = rules.sighting(either(*LANDMARKS), Place.WHOLE)
-    return (rules.presence_of(landmarks) if len(landmarks) else rules.total_of(landmarks)).holds
+    return (rules.support_for_presence(landmarks) if len(landmarks) else rules.support_for_total(landmarks)).holds
 
 
 def _field(findings: Findings) -> str:
@@ -90,11 +85,11 @@ def _lesions(rules: Rules) -> list[str]:
     seen, absent, unsure = [], [], []
     for finding in LESIONS:
         sighting = rules.sighting(finding, Place.WHOLE) if finding in rules.findings.margins else None
-        if sighting is not None and len(sighting) and rules.presence_of(sighting).holds:
-            at_least = "" if rules.total_of(sighting).holds else "at least "
+        if sighting is not None and len(sighting) and rules.support_for_presence(sighting).holds:
+            at_least = "" if rules.support_for_total(sighting).holds else "at least "
             verb = "is" if len(sighting) == 1 else "are"
             seen.append(f"There {verb} {at_least}{counted(finding, len(sighting))}{_whereabouts(rules, finding)}.")
-        elif sighting is None or not rules.total_of(sighting).holds:
+        elif sighting is None or not rules.support_for_total(sighting).holds:
             unsure.append(NAMES[finding])
         elif sighting.near_misses:
             seen.append(f"{NAMES[finding]} are possible, but too faint to count.")
@@ -118,7 +113,7 @@ def _whereabouts(rules: Rules, finding: Finding) -> str:
     if not findings.has_scale:
         return words
     distance = dd_text(lowest(findings.coordinates.from_fovea, sighting.found)[0])
-    return f"{words}, {'the nearest ' if len(sighting) > 1 else ''}{distance} from the fovea"
+    return f"{words}, {'the nearest seen ' if len(sighting) > 1 else ''}{distance} from the fovea"
 
 
 def _retinopathy(flag: Verdict, findings: Findings) -> str:

@@ -10,6 +10,7 @@ from medvqa.answers.query import (
     Band,
     ClockHours,
     Each,
+    Either,
     Finding,
     Form,
     Origin,
@@ -80,7 +81,7 @@ def refusal_of(query: Query) -> Refusal | None:
         return Refusal(f"I can't judge {_quoted(query)}: it isn't assessed here.", Query(Form.DESCRIBE))
     if query.form in DECLINED:
         return DECLINED[query.form]
-    faults = (_unhonoured, _unknown_place, _place_out_of_turn, _finding_out_of_turn, _landmark, _numbers, _too_many)
+    faults = (_unhonoured, _unknown_place, _needless_place, _needless_finding, _landmark, _numbers, _too_many)
     refusal = next(filter(None, (fault(query) for fault in faults)), None)
     if refusal and refusal.nearest and (further := refusal_of(refusal.nearest)):
         return Refusal(refusal.reason, further.nearest)
@@ -130,7 +131,7 @@ def _unknown_place(query: Query) -> Refusal | None:
     return None
 
 
-def _place_out_of_turn(query: Query) -> Refusal | None:
+def _needless_place(query: Query) -> Refusal | None:
     implied = (*EVERYWHERE, *([Place.MACULA] if query.form in FORMS_ABOUT_THE_MACULA else []))
     if query.form in FORMS_WITH_A_PLACE or query.place in implied:
         return None
@@ -142,7 +143,7 @@ def _place_out_of_turn(query: Query) -> Refusal | None:
     return Refusal(f"{reason} {NEEDS_OCT}", replace(EXUDATES_THERE, place=query.place))
 
 
-def _finding_out_of_turn(query: Query) -> Refusal | None:
+def _needless_finding(query: Query) -> Refusal | None:
     if query.origin not in (None, Origin.FOVEA) and query.form not in (Form.DISTANCE, Form.UNSTATED):
         return Refusal("Only a distance is measured from somewhere.", replace(query, origin=None))
     if query.programme and query.form not in (Form.SCREENING, Form.UNSTATED):
@@ -167,7 +168,12 @@ def _landmark(query: Query) -> Refusal | None:
         return Refusal("The disc is taken to be 2.5 disc diameters from the fovea: that is what sets the scale.", where)
     if query.form not in QUESTIONS_ABOUT_LANDMARKS or query.size or query.comparison:
         return Refusal("The optic disc and the fovea are located here, but not measured or assessed.", where)
-    return None if set(findings) <= set(LANDMARKS) else Refusal(DECLINED[Form.SEVERAL].reason, where)
+    is_one_place_for_two = query.form in (Form.LOCATION, Form.DISTANCE) and isinstance(query.finding, Either)
+    return (
+        None
+        if set(findings) <= set(LANDMARKS) and not is_one_place_for_two
+        else Refusal(DECLINED[Form.SEVERAL].reason, where)
+    )
 
 
 def _numbers(query: Query) -> Refusal | None:

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from medvqa.answers.notation import format_queries
 from medvqa.answers.query import DECLINED_FORMS, Form
 from medvqa.inference.text.numbers import read_number
 from medvqa.inference.text.reader import query_of, sharing_a_subject
 from medvqa.inference.text.tags import TAGS
 from medvqa.inference.text.words import Word
 from train.grounded.text.markup import Marked
+from train.grounded.text.notation import format_queries
 
 ANY = "«hard_exudates exudates» "
 
@@ -31,6 +31,11 @@ def composed(form, markup):
         ("half a", 0.5),
         ("two - thirds of a", 2 / 3),
         ("one and a half", 1.5),
+        ("one and half", 1.5),
+        ("2 and quarter", 2.25),
+        ("one half", 0.5),
+        ("0.125", 0.125),
+        ("1.500", None),
         ("twenty - five", 25),
         ("fifteen hundred", 1500),
         ("two hundred and fifty", 250),
