@@ -12,18 +12,19 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import medvqa
+from medvqa.answers.confidence import Calibration
 from medvqa.answers.query import Finding
-from medvqa.answers.rules import Calibration
 from medvqa.files.photo import open_photo
 from medvqa.inference.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from medvqa.teaching.cases import EXAMPLES, TeachingCase
 from tests.train.conftest import train
 from tests.train.test_fake_cuda import assert_runs_on_cuda, needs_cuda_build
 from train.adapt.fine_tuning import AdaptTask, stored_examples
+from train.adapt.first_maps import mapped_photos
 from train.adapt.recalibration import fitted_scale_and_shift
-from train.adapt.search import searched
 from train.adapt.split import TURNS, split_cases
 from train.cli import main
+from train.data.cases import labelled
 from train.engine.loop import Schedule, fit
 from train.engine.storage import read_json
 from train.grounded.vision.lesion_weights import lesion_network
@@ -124,8 +125,25 @@ def test_fine_tuning_fuses_its_ingredients_with_the_start_and_refuses_changed_la
 def contrary_task(model, tmp_path):
     """Its labels say that the spots of the grade 2 example are no exudates."""
     cases = [TeachingCase("", EXAMPLES[grade].path, None, exudates=grade == 1) for grade in (1, 2)]
-    examples = stored_examples(searched(model, cases), tmp_path)
+    examples = stored_examples(mapped_photos(model, cases), tmp_path)
     return AdaptTask(lesion_network(load_checkpoint(SHIPPED)), examples, lambda weights: 0)
+
+
+def test_a_photo_that_the_model_declines_whole_is_not_trained_on(model, tmp_path, caplog):
+    Image.open(EXAMPLES[2].path).resize((380, 380)).save(small := tmp_path / "small.png")
+    cases = [TeachingCase("", small, None, exudates=True, origin="Row 2"), *EXAMPLES[:2]]
+    assert [photo.has_exudates for photo in mapped_photos(model, cases)] == [False, True]
+    assert "Row 2 is left out" in caplog.text
+
+
+def test_an_ungradable_photo_is_no_evidence_against_exudates(tmp_path):
+    Image.new("L", (9, 9)).save(blank := tmp_path / "blank.png")
+    cases = [
+        TeachingCase("", Path("a.jpg"), None, mask=blank, gradable=False),
+        TeachingCase("", Path("b.jpg"), None, exudates=False, gradable=False),
+        TeachingCase("", Path("c.jpg"), None, mask=blank),
+    ]
+    assert [one.exudates for one in labelled(cases)] == [None, None, False]
 
 
 def test_fine_tuning_unlearns_what_the_labels_deny(model, contrary_task, tmp_path):

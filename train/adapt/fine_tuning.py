@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from medvqa.answers.query import Finding
 from medvqa.findings import CERTAIN, MAP_PX
-from train.adapt.search import Searched
+from train.adapt.first_maps import MappedPhoto
 from train.engine.loop import Batch, Task
 from train.engine.storage import Weights
 from train.grounded.vision.lesions import with_slower_swin
@@ -41,7 +41,7 @@ class Example:
     odds: np.ndarray  # for each square, flattened: the probability that a crop is drawn around it
 
 
-def stored_examples(photos: Iterable[Searched], folder: Path) -> list[Example]:
+def stored_examples(photos: Iterable[MappedPhoto], folder: Path) -> list[Example]:
     examples = []
     for number, photo in enumerate(photos):
         found = {name: expit(np.where(photo.retina, logits, -CERTAIN)) for name, logits in photo.logits.items()}
@@ -59,7 +59,7 @@ def stored_examples(photos: Iterable[Searched], folder: Path) -> list[Example]:
     return examples
 
 
-def exudate_target(photo: Searched) -> np.ndarray:
+def exudate_target(photo: MappedPhoto) -> np.ndarray:
     """(MAP_PX, MAP_PX) probabilities: none, the mask, or the network's own map raised until a spot is clear."""
     if not photo.has_exudates:
         return np.zeros(photo.retina.shape, np.float32)

@@ -8,13 +8,13 @@ from itertools import product
 
 import numpy as np
 
+from medvqa.answers.confidence import Calibration
 from medvqa.answers.query import Finding
-from medvqa.answers.rules import Calibration
 from medvqa.inference.checkpoint import Checkpoint
 from medvqa.inference.image.detection import lesion_maps
 from medvqa.inference.image.spots import spot_features
 from medvqa.inference.image.thresholds import PhotoHead, Thresholds
-from train.adapt.search import Searched
+from train.adapt.first_maps import MappedPhoto
 from train.engine.storage import as_json
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ TYPICAL_LOG_SCALE, TYPICAL_SHIFT_LOGITS = 0.5, 1.0
 LEAST_PROBABILITY = 1e-3  # so that no one wrong label decides
 
 
-def recalibrated(start: Checkpoint, photos: Iterable[Searched]) -> Checkpoint:
+def recalibrated(start: Checkpoint, photos: Iterable[MappedPhoto]) -> Checkpoint:
     """`start` with its photo head for hard exudates scaled and shifted to fit the labels (Platt scaling)."""
     thresholds = Thresholds.from_json(start.description["thresholds"])
     head, trials = thresholds.photo_heads[EXUDATES], []

@@ -21,8 +21,8 @@ from medvqa.inference.loading import load_model
 from medvqa.inference.migration import migrated
 from medvqa.teaching.cases import TeachingCase, read_cases
 from train.adapt.fine_tuning import AdaptTask, stored_examples
+from train.adapt.first_maps import mapped_photos
 from train.adapt.recalibration import recalibrated
-from train.adapt.search import searched
 from train.adapt.split import TURNS, split_cases
 from train.data.cases import about_cases, labelled
 from train.data.items import DECLINED, OVERALL_TYPES
@@ -74,7 +74,7 @@ class AdaptRecipe(Recipe):
 
         start = migrated(load_checkpoint(self.model or SHIPPED))
         if self.method == "recalibrate":
-            adapted = recalibrated(start, searched(before, parts["training"] + parts["validation"]))
+            adapted = recalibrated(start, mapped_photos(before, parts["training"] + parts["validation"]))
         else:
             adapted = self._fine_tuned(start, before, parts, run)
         record = {"start": before.version, "method": self.method, "photos": dict(sizes)}
@@ -94,7 +94,7 @@ class AdaptRecipe(Recipe):
             Ingredient(STARTING_MODEL, brier_score(predict_each(before, questions)), run / "start.safetensors")
         ]
         with tempfile.TemporaryDirectory(dir=run) as scratch:
-            examples = stored_examples(searched(before, parts["training"]), Path(scratch))
+            examples = stored_examples(mapped_photos(before, parts["training"]), Path(scratch))
             minutes = self.minutes and self.minutes / len(LEARNING_RATES)
             for number, rate in enumerate(LEARNING_RATES):
                 seed, folder = len(LEARNING_RATES) * self.seed + number, run / f"rate-{rate:g}"

@@ -13,7 +13,7 @@ from train.data.protocol import about_exudates, about_grade
 def labelled(cases: Sequence[TeachingCase]) -> list[TeachingCase]:
     """Those with a label, and each photo once. A mask alone says whether there are exudates."""
     found: dict[object, TeachingCase] = {}
-    for case in map(_with_mask_label, cases):
+    for case in map(_with_exudates_label, cases):
         if case.exudates is None and case.gradable:
             continue
         first = found.setdefault(case.path.resolve(), case)
@@ -37,7 +37,9 @@ def _about(case: TeachingCase) -> list[Item]:
     )
 
 
-def _with_mask_label(case: TeachingCase) -> TeachingCase:
+def _with_exudates_label(case: TeachingCase) -> TeachingCase:
+    if not case.gradable:  # its blank mask or its "no" only means that nothing could be seen
+        return replace(case, exudates=None)
     try:
         mask = case.exudate_mask() if case.exudates is None else None
     except MedVQAError as error:
