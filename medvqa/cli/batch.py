@@ -126,6 +126,10 @@ def _checksum(content: bytes | None) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()[:CHECKSUM_DIGITS]}" if content else ""
 
 
+def _row_checksum(task: Task, photo_checksum: str) -> str:
+    return f"{photo_checksum} {_checksum(_content(task.mask))}".strip()
+
+
 @dataclass(frozen=True)
 class _Worker:
     """Makes a batch's rows and pictures, and knows which earlier ones it would make the same again."""
@@ -160,7 +164,7 @@ class _Worker:
         if _is_gone(task.mask):
             return saved.startswith(photo_checksum)
         return (
-            saved == f"{photo_checksum} {_checksum(_content(task.mask))}".strip()
+            saved == _row_checksum(task, photo_checksum)
             and self.pictures.has_masks(task.photo, f"{self.version} {photo_checksum}")
             and self.pictures.has_overlay(task, f"{self.version} {saved}")
         )
@@ -190,13 +194,13 @@ class _Worker:
             yield {index: self._row(tasks[index], reading, checksum, measured) for index in by_photo[photo]}
 
     def _row(self, task: Task, reading: Reading, photo_checksum: str, measured: dict[str, str]) -> OutputRow:
-        checksum = f"{photo_checksum} {_checksum(_content(task.mask))}".strip()
+        checksum = _row_checksum(task, photo_checksum)
         try:
             region = task.mask or parse_region(task.region, self.batch.folder)
-            answer = reading.summary.grade if self.batch.is_folder else reading.ask(task.question, region)
+            answer = None if self.batch.is_folder else reading.ask(task.question, region)
+            result = Result.of(answer) if answer else grade_reading(reading)
         except MedVQAError as error:
             return _failed(task, error)
-        result = grade_reading(reading) if self.batch.is_folder else Result.of(answer)
         self.pictures.write_overlay(task, reading, answer, f"{self.version} {checksum}")
         made = {OVERLAY_COLUMN: self.pictures.overlay_name(task), MODEL_COLUMN: self.version, CHECKSUM_COLUMN: checksum}
         return OutputRow(task.cells, asdict(result) | measured | made)

@@ -1,5 +1,6 @@
 """What a batch has to do: the rows of a table of questions, or the files of a folder."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.errors import MedVQAError
 from medvqa.files.paths import files_under
-from medvqa.files.tables import Row, Table, read_table
+from medvqa.files.tables import CIRCLE_START, Row, Table, read_table
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def _task(table: Table, row: Row) -> Task:
         return Task(row.cells, None, problem=row.problem)
     region = table.cell(row, "region")
     try:
-        is_file = Path(region.strip('"')).suffix[1:2].isalpha()  # and not a name or a circle
+        is_file = re.search(r"[./\\]", region) and not CIRCLE_START.match(region)
         mask = table.locate(region) if is_file else None
         return Task(row.cells, table.locate(table.cell(row, "image")), table.cell(row, "question"), region, mask)
     except MedVQAError as error:

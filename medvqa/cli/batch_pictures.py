@@ -93,9 +93,10 @@ class Pictures:
             elif origin_of(path):
                 path.unlink()
 
-    def write_overlay(self, task: Task, reading: Reading, answer: Answer, origin: str) -> None:
+    def write_overlay(self, task: Task, reading: Reading, answer: Answer | None, origin: str) -> None:
+        """Draw the answer's evidence, or without an answer the grade's."""
         for path in self._overlay_paths([task]):
-            _write(draw_overlay(reading, answer), path, origin)
+            _write(draw_overlay(reading, answer or reading.summary.grade), path, origin)
 
 
 def origin_of(path: Path) -> str | None:
