@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
     ask = commands.add_parser("ask", help="ask one question about one photo")
     ask.set_defaults(run=_ask)
-    ask.add_argument("photo", type=Path, metavar="PHOTO", help="a JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM file")
+    ask.add_argument("photo", type=Path, metavar="PHOTO", help="a JPEG, PNG, TIFF, DICOM or other picture file")
     ask.add_argument("question", metavar="QUESTION", help='in quotes, as in "Any hard exudates near the fovea?"')
     ask.add_argument(
         "--region",
@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     report.set_defaults(run=_report)
     report.add_argument("photos", type=Path, nargs="+", metavar="PHOTO", help="in the order of the report")
     report.add_argument("--out", type=Path, required=True, metavar="REPORT.html", help="where to write it; or .json")
-    report.add_argument("--names", action="store_true", help="label the photos with their files' names, not numbers")
+    report.add_argument("--names", action="store_true", help="label the photos with their files' names")
 
     for options in (ask, existing_output, report):
         options.add_argument("--overwrite", action="store_true", help="replace output files that exist")
@@ -127,6 +127,7 @@ def _ask(args: argparse.Namespace) -> int:
     from medvqa.files.photo import open_photo
     from medvqa.files.writing import replacing
     from medvqa.region import as_region
+    from medvqa.ui.render import percent
 
     if args.overlay:
         inputs = [args.photo, *([Path(args.region)] if args.region else [])]
@@ -146,7 +147,7 @@ def _ask(args: argparse.Namespace) -> int:
         encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows lacks such signs as ⅓
         print(answer.text.encode(encoding, "backslashreplace").decode(encoding))
         if answer.confidence is not None:
-            print(f"Confidence: {answer.confidence:.0%}")
+            print(f"Confidence: {percent(answer.confidence)}")
     return 0
 
 

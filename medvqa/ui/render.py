@@ -21,6 +21,11 @@ def data_uri(jpeg: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
+def percent(probability: float) -> str:
+    """Never 100%, which would promise certainty."""
+    return f"{min(probability, 0.99):.0%}"
+
+
 def static_text(name: str) -> str:
     return (STATIC / name).read_text(encoding="utf-8")
 
@@ -37,7 +42,7 @@ def _svg_path(outlines: Sequence[np.ndarray]) -> str:
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("medvqa.ui"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
-_templates.filters |= {"svg_path": _svg_path, "data_uri": data_uri, "percent": lambda share: f"{min(share, 0.99):.0%}"}
+_templates.filters |= {"svg_path": _svg_path, "data_uri": data_uri, "percent": percent}
 _templates.globals |= {
     "VIEW_PX": VIEW_PX,
     "DASHES": DASHES,

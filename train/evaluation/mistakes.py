@@ -1,6 +1,5 @@
 """A page of a model's mistakes, each with the evidence that its answer rested on."""
 
-import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import jinja2
 from medvqa.errors import MedVQAError
 from medvqa.inference.model import Model
 from medvqa.overlay import draw_overlay
+from medvqa.ui.render import data_uri, percent
 from train.data.items import DECLINED
 from train.evaluation.metrics import Prediction
 
@@ -31,7 +31,7 @@ def mistakes_page(results: Sequence[tuple[Model, Sequence[Prediction]]], name_of
     sections = [(model.version, predictions, _cards(model, predictions)) for model, predictions in results]
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return templates.get_template("mistakes.html").render(
-        sections=sections, name_of=name_of, declined=DECLINED, max_pictures=MAX_PICTURES
+        sections=sections, name_of=name_of, percent=percent, declined=DECLINED, max_pictures=MAX_PICTURES
     )
 
 
@@ -50,5 +50,5 @@ def _cards(model: Model, predictions: Sequence[Prediction]) -> list[Card]:
                 item, jpeg = card.mistakes[0].item, io.BytesIO()
                 overlay = draw_overlay(reading, reading.ask(item.question, item.open_region()))
                 overlay.convert("RGB").save(jpeg, "JPEG", quality=JPEG_QUALITY)
-                card.picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+                card.picture = data_uri(jpeg.getvalue())
     return cards
