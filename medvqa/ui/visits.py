@@ -40,7 +40,8 @@ class Visit:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.worklist.rows or self._states)
+        """A state that was only looked at is still as it was made."""
+        return bool(self.worklist.rows) or any(state != kind() for kind, state in list(self._states.items()))
 
     def touch(self) -> None:
         self.last_active, self.closed_at = time.monotonic(), None
