@@ -12,12 +12,10 @@ from medvqa.cli.outputs import check_output
 from medvqa.errors import MedVQAError
 from medvqa.files.writing import write_file
 from medvqa.ui.consultation import Consultation
-from medvqa.ui.report import Unread, consult, report_html, report_json
+from medvqa.ui.report import WRITERS, NumberedPhoto, Unread
 
 if TYPE_CHECKING:
     from medvqa.inference.model import Model
-
-WRITERS = {".html": report_html, ".json": report_json}
 
 
 def write_report(
@@ -25,21 +23,22 @@ def write_report(
 ) -> list[str]:
     """Write the report to `out`, and return a sentence for each photo that it notes as unreadable.
 
-    A photo is labelled by its place in `photos`, or with `names` by its file's name. If none can be read, that is a
-    MedVQAError, and nothing is written.
+    Photos are numbered by their place in `photos`, and with `names` labelled with their files' names. If none can be
+    read, that is a MedVQAError, and nothing is written.
     """
     check_output(out, "--out", list(WRITERS), photos, overwrite=overwrite)
     model, failures = load_model(), []
 
-    def consulted() -> Iterator[Consultation | Unread]:
+    def numbered() -> Iterator[NumberedPhoto]:
         for number, path in enumerate(tqdm(photos, unit="photo", disable=None, leave=False), 1):
-            name = path.name.encode(errors="replace").decode()  # it need not be valid Unicode
-            photo = consult(model, path, name if names else f"Photo {number}" if len(photos) > 1 else "")
-            if isinstance(photo, Unread):
-                failures.append(f"Photo {number}: {photo.cause}")
-            yield photo
+            label = path.name.encode(errors="replace").decode() if names else ""  # it need not be valid Unicode
+            try:
+                yield number, Consultation.open(model, path, label)
+            except MedVQAError as error:
+                failures.append(f"Photo {number}: {error}")
+                yield number, Unread(label, str(error))
 
-    report = WRITERS[out.suffix.lower()](consulted(), model)
+    report = WRITERS[out.suffix.lower()](numbered(), model)
     if len(failures) == len(photos):
         raise MedVQAError(f"No photo could be read. {failures[0]}")
     write_file(out, report, overwrite=overwrite, noun="--out")

@@ -18,7 +18,6 @@ from medvqa.ui.intake import new_key, read_case
 from medvqa.ui.notes import MAX_LABEL_CHARACTERS
 from medvqa.ui.page import Page
 from medvqa.ui.render import render
-from medvqa.ui.report import report_html, report_json
 from medvqa.ui.viewer import Pick, emptied, retina_viewer, shown
 from medvqa.ui.visits import Visit
 from medvqa.ui.worklist import Row, thumbnail_of
@@ -148,7 +147,8 @@ class AskTab:
         page.on(page.opened, self._restore, outputs=self.outputs, name="restore")
         page.on([self.tab.select, browser.listed], self._refresh, [self.screen], self.outputs, name="refresh")
         page.on(browser.progress, self._refresh, [self.screen], self.outputs, trigger_mode="always_last")
-        page.on([page.opened, self.tab.select], self._list_examples, outputs=[self.examples, self.more_examples])
+        examples = [self.examples, self.more_examples]
+        page.on([page.opened, self.tab.select], self._list_examples, outputs=examples, name="examples")
 
         def open_example(visit: Visit, event: gr.EventData) -> Updates:
             return self.open_case(visit, int(event.index))
@@ -239,8 +239,7 @@ class AskTab:
             photo.show(event.index)
 
     def _save(self, photo: Consultation, suffix: str) -> Updates:
-        content = (report_html if suffix == "html" else report_json)([photo], self.page.models.main)
-        return {self.page.browser.component: self.page.browser.saving(f"medvqa-report.{suffix}", content)}
+        return {self.page.browser.component: self.page.browser.saving_report([(1, photo)], suffix)}
 
     def open_case(self, visit: Visit, index: int) -> Updates:
         """Put `page.cases[index]` in the worklist and show it. It reads a photo, so wire it with `slow=True`."""

@@ -5,6 +5,7 @@ because Gradio reloads the page when such a call is cut off, and the browser wou
 """
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import gradio as gr
@@ -12,6 +13,7 @@ import gradio as gr
 from medvqa.files.limits import MAX_FILE_BYTES
 from medvqa.ui.page import REFUSAL_TITLE, Page
 from medvqa.ui.render import STATIC, render, static_text, style
+from medvqa.ui.report import WRITERS, NumberedPhoto
 from medvqa.ui.settings import in_words
 from medvqa.ui.uploads import BUSY
 from medvqa.ui.worklist import Row
@@ -96,3 +98,7 @@ class Browser:
     def saving(name: str, content: str) -> dict[str, Any]:
         """An update that makes the browser save a file. No download has an address."""
         return gr.update(value={"file": {"name": name, "content": content, "time": time.time()}})
+
+    def saving_report(self, photos: Iterable[NumberedPhoto], suffix: str) -> dict[str, Any]:
+        """The same for a report. `suffix` is "html" or "json"."""
+        return self.saving(f"medvqa-report.{suffix}", WRITERS[f".{suffix}"](photos, self.page.models.main))

@@ -1,4 +1,4 @@
-"""The record that a user takes away, of one photo or several, as a page or as JSON. It never holds a file's name."""
+"""The record that a user takes away, of one photo or several, as a page or as JSON."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ import numpy as np
 from markupsafe import Markup
 
 from medvqa.answers.wording import GRADE_RULE, NEEDS_OCT, NOT_A_DEVICE
-from medvqa.errors import MedVQAError
-from medvqa.files.photo import PhotoSource
 from medvqa.overlay import layers_of, outlines_of
 from medvqa.region import Circle, Mask, Region
 from medvqa.retina.display import masked_jpeg
@@ -41,24 +39,24 @@ class Unread:
     cause: str
 
 
-def consult(model: Model, source: PhotoSource, label: str = "") -> Consultation | Unread:
-    """A photo as the two functions below take it."""
-    try:
-        return Consultation.open(model, source, label)
-    except MedVQAError as error:
-        return Unread(label, str(error))
+# The number is the one that the user knows the photo by. With no file names, it is all that tells photos apart.
+NumberedPhoto = tuple[int, Consultation | Unread]
 
 
-def report_json(photos: Iterable[Consultation | Unread], model: Model) -> str:
+def report_json(photos: Iterable[NumberedPhoto], model: Model) -> str:
     """One photo's record, or a list of several. An Unread one has `error` in place of its answers."""
-    records = [_heading(model) | _record(photo) for photo in photos]
-    return json.dumps(records[0] if len(records) == 1 else records, indent=1, ensure_ascii=False)
+    records = [(number, _heading(model) | _record(photo)) for number, photo in photos]
+    labelled = [record | {"label": record["label"] or f"Photo {number}"} for number, record in records]
+    return json.dumps(records[0][1] if len(records) == 1 else labelled, indent=1, ensure_ascii=False)
 
 
-def report_html(photos: Iterable[Consultation | Unread], model: Model) -> str:
+def report_html(photos: Iterable[NumberedPhoto], model: Model) -> str:
     """One printable page that needs no other file. `photos` is read one at a time."""
-    sections = [_section(number, photo) for number, photo in enumerate(photos, 1)]
+    sections = [{"number": number, **_section(number, photo)} for number, photo in photos]
     return render("report.html", heading=_heading(model), sections=sections, css=Markup(static_text("overlay.css")))
+
+
+WRITERS = {".html": report_html, ".json": report_json}
 
 
 def _section(number: int, photo: Consultation | Unread) -> dict[str, Any]:
@@ -88,9 +86,7 @@ def _heading(model: Model) -> dict[str, Any]:
 def _record(photo: Consultation | Unread) -> dict[str, Any]:
     if isinstance(photo, Unread):
         return {"label": photo.label, "error": photo.cause}
-    reading, overlay = photo.reading, {}
-    for layer in layers_of(reading, photo.grade):
-        overlay[layer.label] = _polygons(layer.outlines)
+    reading = photo.reading
     return {
         "label": photo.notes.label,
         "simulated": photo.photo.simulated,
@@ -102,7 +98,7 @@ def _record(photo: Consultation | Unread) -> dict[str, Any]:
         "corrections": [asdict(correction) for correction in photo.notes.corrections],
         "photo_size": reading.photo_size,
         "frame": asdict(reading.view.frame),
-        "overlay": overlay,
+        "overlay": {layer.label: _polygons(layer.outlines) for layer in layers_of(reading, photo.grade)},
         "picture": _retina_only(photo),
     }
 

@@ -8,10 +8,9 @@ import gradio as gr
 
 from medvqa.errors import MedVQAError
 from medvqa.ui.ask import Updates, add_buttons
-from medvqa.ui.consultation import Consultation
 from medvqa.ui.page import Page
 from medvqa.ui.render import parts, render
-from medvqa.ui.report import Unread, report_html, report_json
+from medvqa.ui.report import NumberedPhoto, Unread
 from medvqa.ui.visits import Visit
 from medvqa.ui.worklist import Row
 
@@ -141,13 +140,13 @@ class WorklistTab:
         if len(rows) > MAX_REPORT_PHOTOS:
             raise MedVQAError(f"A report holds {MAX_REPORT_PHOTOS} photos, so choose some of them.")
 
-        def each() -> Iterator[Consultation | Unread]:
+        def each() -> Iterator[NumberedPhoto]:
             for row in rows:
-                yield row.consultation if row.held else Unread(row.notes.label, row.problem or row.result.text)
+                photo = row.consultation if row.held else Unread(row.notes.label, row.problem or row.result.text)
+                yield row.number, photo
                 self.page.visits.make_room()
 
-        content = (report_html if suffix == "html" else report_json)(each(), self.page.models.main)
-        return self.page.browser.saving(f"medvqa-report.{suffix}", content)
+        return self.page.browser.saving_report(each(), suffix)
 
 
 def _chosen(visit: Visit, numbers: list[int] | None) -> list[Row]:

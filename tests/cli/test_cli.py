@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 import weakref
@@ -166,9 +167,10 @@ def test_resuming_retries_failed_and_edited_rows(fake):
     assert batch("id,image,question\n1,0.png,A\n", "--resume") == 2 and len(output()) == 3
 
 
-def test_resuming_notices_a_changed_photo_mask_or_model(fake):
-    table = "image,question,region\n0.png,A,\n1.png,B,mask.png\n9.png,C,\n"
-    Path("in/mask.png").write_bytes(saved(np.full((4, 4), 255, np.uint8), "PNG"))
+@pytest.mark.parametrize("mask", ["mask.png", "./mask", "mask.001"])
+def test_resuming_notices_a_changed_photo_mask_or_model(fake, mask):
+    table = f"image,question,region\n0.png,A,\n1.png,B,{mask}\n9.png,C,\n"
+    Path("in", mask).write_bytes(saved(np.full((4, 4), 255, np.uint8), "PNG"))
 
     def read_on_resuming():
         fake.grades_read = []
@@ -178,7 +180,7 @@ def test_resuming_notices_a_changed_photo_mask_or_model(fake):
     assert read_on_resuming() == [0, 1, UNGRADABLE] and read_on_resuming() == []
     photo("in/0.png", 2)
     assert read_on_resuming() == [2] and output("answer") == [("2",), ("1",), ("",)]
-    Path("in/mask.png").write_bytes(saved(np.ones((4, 4), np.uint8), "PNG"))
+    Path("in", mask).write_bytes(saved(np.ones((4, 4), np.uint8), "PNG"))
     assert read_on_resuming() == [1]
     fake.version = "second"
     assert read_on_resuming() == [1, 2, UNGRADABLE]
@@ -270,6 +272,12 @@ def test_ask_prints_a_sentence_or_json(fake, capsys):
     assert capsys.readouterr().out == "Grade? anywhere\nConfidence: 90%\n"
     assert main(["ask", "in/2.png", "Grade?", "--region", "fovea", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["text"] == "Grade? here"
+
+
+def test_ask_never_rounds_a_confidence_up_to_certainty(fake, monkeypatch, capsys):
+    monkeypatch.setattr(FakeReading, "ask", lambda *_: FakeAnswer("answered", "yes", 0.998, 1.0, "Yes."))
+    assert main(["ask", "in/2.png", "Any exudates?"]) == 0
+    assert capsys.readouterr().out == "Yes.\nConfidence: 99%\n"
 
 
 def test_ask_prints_into_a_windows_pipe(fake, monkeypatch):
@@ -376,10 +384,13 @@ def test_a_report_notes_a_bad_file_and_names_photos_only_on_request(shipped, cap
     report, (_, printed) = Path("report.html").read_text("utf-8"), capsys.readouterr()
     assert "Photo 2: The photo file was not found." in printed and shipped.device_summary in printed
     assert "data:image/jpeg" in report and "not found" in report and "Doe.jpg" not in report + printed
+    assert re.findall("<h2>(Photo.*)</h2>", report) == ["Photo 1", "Photo 2"]
     assert main(["report", "in/Doe.jpg", "--out", "report.html"]) == 2 and "--overwrite" in capsys.readouterr().err
     assert main(["report", "in/Doe.jpg", "--out", "report.json", "--names"]) == 0
     record = json.loads(Path("report.json").read_bytes())
     assert (record["label"], record["grade"]) == ("Doe.jpg", shipped.read("in/Doe.jpg").summary.grade.to_dict())
+    assert main(["report", "gone.jpg", "in/Doe.jpg", "--out", "both.json"]) == 1
+    assert [record["label"] for record in json.loads(Path("both.json").read_bytes())] == ["Photo 1", "Photo 2"]
 
 
 def test_help_imports_nothing_heavy():

@@ -110,6 +110,24 @@ def test_one_report_holds_several_photos_and_no_name(server):
     assert all(record["model"]["version"] in html and record["picture"] in html for record in records)
 
 
+def test_a_report_numbers_its_photos_as_the_sorted_worklist_does(server):
+    visitor = Visitor(server.url)
+    visitor.add({"a.jpg": HEALTHY, "b.jpg": GRADE_2})
+    visitor.do("label", {"text": "Case 7"})
+    visitor.do("sort")
+    assert re.findall("<h2>(Photo.*)</h2>", visitor.save("reports_html")) == ["Photo 2", "Photo 1: Case 7"]
+    records = json.loads(visitor.save("reports_json"))
+    assert [(record["label"], record["grade"]["value"]) for record in records] == [("Photo 2", "2"), ("Case 7", "0")]
+
+
+def test_a_visitor_who_has_only_loaded_the_page_has_no_work_to_lose(server):
+    visitor = Visitor(server.url)
+    visit = server.shared.visits.find(visitor.client.headers["X-Visit"])
+    assert "Healthy" in visitor.do("examples")["examples"] and not visit.has_work
+    visitor.do("quiz", tab="quiz")
+    assert visit.has_work
+
+
 def test_a_mask_of_another_shape_is_refused(server):
     visitor = Visitor(server.url)
     visitor.open(GRADE_1)
