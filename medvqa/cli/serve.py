@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ def serve(demo: Demo) -> None:
     from medvqa.teaching.cases import EXAMPLES
 
     keep_freed_memory()
+    os.environ.setdefault("MPLBACKEND", "agg")  # or Gradio's first event imports pyplot to choose one, if it is there
     _, url, _ = demo.launch(quiet=True, prevent_thread_lock=True)
     if url is None:  # `gradio app.py` is running the file again, and swaps the new page in by itself
         return
