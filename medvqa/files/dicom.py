@@ -22,8 +22,6 @@ JPEG_LS_FRAME_HEADER = b"\xff\xf7"
 LOSSLESS_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1)
 JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *LOSSLESS_JPEG)
 PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.RLELossless)
-
-
 EYES = {"L": "left", "R": "right", "OS": "left", "OD": "right"}
 
 

@@ -78,10 +78,6 @@ class Consultation:
         """The region in force, which "this region" means."""
         return region_of(self.notes.region)
 
-    @property
-    def shown_question(self) -> str:
-        return self.shown.question
-
     def ask(self, question: str) -> None:
         """It may follow up the answer that is shown, or else the last one."""
         notes, question = self.notes, checked_question(question)

@@ -16,8 +16,8 @@ def build(page: Page) -> None:
         photo, question, region = (str(value or "") for value in (photo, question, region))  # Gradio checks no type
         with as_gradio_error():
             file = page.uploads.take(photo)
-            if region.startswith(UPLOAD_PREFIX):
-                return page.models.main.read(file).ask(question, Mask(open_mask(page.uploads.take(region)))).to_dict()
-            return page.models.main.read(file).ask(question, parse_region(region, folder=None)).to_dict()
+            is_mask = region.startswith(UPLOAD_PREFIX)
+            chosen = Mask(open_mask(page.uploads.take(region))) if is_mask else parse_region(region, folder=None)
+            return page.models.main.read(file).ask(question, chosen).to_dict()
 
     gr.api(ask, api_name="ask", **PHOTO_QUEUE)

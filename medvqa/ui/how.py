@@ -71,7 +71,7 @@ def _steps(page: Page, photo: Consultation, is_example: bool) -> str:
         lesion_key={NAMES[finding].capitalize(): colour for finding, colour in colours.items()},
         has_look_alikes=any(finding in colours for finding in LOOK_ALIKES),
         readability_key={"Readable": steps.READABLE_COLOUR, "Unreadable": steps.UNREADABLE_COLOUR},
-        words=model.questions.tagged(photo.shown_question) if grounded else [],
+        words=model.questions.tagged(photo.shown.question) if grounded else [],
         tags_words=grounded and len(model.description["config"].get("word_tags", ())) > 1,  # not only "filler"
     )
 

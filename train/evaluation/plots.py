@@ -20,7 +20,7 @@ def plot_confusion(confusion: dict[str, Any], path: Path) -> None:
     axes.set_xticks(range(counts.shape[1]), labels)
     axes.set_yticks(range(len(counts)), labels[: len(counts)])
     axes.set(xlabel="Answer given", ylabel="Expected")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_curves(soups: dict[str, Any], path: Path) -> None:
@@ -37,9 +37,9 @@ def plot_curves(soups: dict[str, Any], path: Path) -> None:
         scores.axhline(soup["score"], color="black", linestyle="--", label=soup["method"])
         scores.set(xlabel="Step", ylabel="Validation score")
         scores.legend()
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, format="png", dpi=110)

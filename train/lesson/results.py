@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from medvqa.files.writing import replacing
+from train.evaluation.plots import save_figure
 
 SCORE = "Exudate pixel AUPR (1 is perfect)"
 START_COLOUR, JOINED_COLOUR, LEFT_OUT_COLOUR, SOUP_COLOUR = "#555555", "#0072b2", "#9db9cc", "#d55e00"
@@ -66,8 +66,7 @@ def plot(results: Results, path: Path) -> None:
     for rank, line in zip(("second best", "worst"), results.lines, strict=True):
         _plot_line(line, f"From the best ingredient to the {rank}", panels[rank])
     figure.legend(handles=panels["worst"].lines, loc="outside lower right", ncols=2)
-    with replacing(path) as draft:
-        figure.savefig(draft, format="png", dpi=110)
+    save_figure(figure, path)
 
 
 def _plot_scores(results: Results, axes: Axes) -> None:

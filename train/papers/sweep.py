@@ -8,6 +8,7 @@ from typing import Any
 from accelerate import PartialState
 
 import medvqa
+from medvqa.files.writing import write_file
 from train.data.items import OVERALL_TYPES, read_items
 from train.engine.loop import Diverged
 from train.engine.run_folder import claim
@@ -44,7 +45,7 @@ def sweep(
     table = markdown_table(("Learning rate", "Batch", "Model", "Validation", "Test overall", *OVERALL_TYPES), rows)
     if PartialState().is_main_process:
         write_json(folder / "sweep.json", {"chosen": chosen["run"], "runs": results})
-        (folder / "sweep.md").write_text(table, encoding="utf-8")
+        write_file(folder / "sweep.md", table, overwrite=True)
     return table
 
 
