@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from medvqa.answers.answer import Answer, Evidence
+from medvqa.answers.confidence import percent
 from medvqa.answers.figure import Caption, draw_figure
 from medvqa.answers.layer import COLOURS, DASHES, Layer
 from medvqa.answers.places import FOVEA_RADIUS_DD
@@ -97,7 +98,9 @@ def draw_overlay(reading: Reading, answer: Answer) -> Image.Image:
     Its top square is the reading's view, so nothing outside the retina is shown.
     """
     findings, evidence = reading.findings, answer.evidence
-    confidence = "" if answer.confidence is None else f"Confidence {answer.confidence:.0%} ({answer.confidence_words})."
+    confidence = (
+        "" if answer.confidence is None else f"Confidence {percent(answer.confidence)} ({answer.confidence_words})."
+    )
     caption = Caption(
         answer.understood or answer.question,
         answer.text.removeprefix(answer.understood).strip(),

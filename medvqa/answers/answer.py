@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from medvqa.answers.confidence import percent
 from medvqa.answers.query import Finding, Query
 from medvqa.region import Region
 
@@ -82,7 +83,7 @@ class Answer:
         return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
-        result = "declined" if self.confidence is None else f"{self.value!r}, confidence {self.confidence:.0%}"
+        result = "declined" if self.confidence is None else f"{self.value!r}, confidence {percent(self.confidence)}"
         return f"<Answer {result}: {self.text}>"
 
     def _repr_png_(self) -> bytes | None:

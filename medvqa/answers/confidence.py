@@ -49,3 +49,8 @@ def given(certainty: float, confidence: float) -> float:
 def logit(probability: float) -> float:
     probability = min(max(probability, 1e-6), 1 - 1e-6)
     return math.log(probability / (1 - probability))
+
+
+def percent(probability: float) -> str:
+    """Never 100%, which would promise certainty."""
+    return f"{min(probability, 0.99):.0%}"

@@ -122,12 +122,12 @@ def _load(args: argparse.Namespace) -> "Model":
 
 
 def _ask(args: argparse.Namespace) -> int:
+    from medvqa.answers.confidence import percent
     from medvqa.answers.reading import checked_question
     from medvqa.cli.outputs import check_output
     from medvqa.files.photo import open_photo
     from medvqa.files.writing import replacing
     from medvqa.region import as_region
-    from medvqa.ui.render import percent
 
     if args.overlay:
         inputs = [args.photo, *([Path(args.region)] if args.region else [])]

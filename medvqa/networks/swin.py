@@ -52,8 +52,9 @@ def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> n
 def fold_batch_norms(network: nn.Module) -> None:
     """Merge each `conv_block`'s normalisation into its convolution. The network can then only be evaluated."""
     for block in list(network.modules()):
-        if isinstance(block, nn.Sequential) and [type(layer) for layer in block][:2] == [nn.Conv2d, nn.BatchNorm2d]:
-            block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+        match list(block.children()):
+            case [nn.Conv2d() as conv, nn.BatchNorm2d() as norm, *_] if isinstance(block, nn.Sequential):
+                block[0], block[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
 
 
 def channels_first(images: Tensor) -> Tensor:

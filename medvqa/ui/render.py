@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from medvqa.answers.confidence import percent
 from medvqa.answers.wording import NOT_A_DEVICE
 from medvqa.overlay import DASHES
 from medvqa.retina.view import VIEW_PX
@@ -19,11 +20,6 @@ STATIC = Path(__file__).with_name("static")
 def data_uri(jpeg: bytes) -> str:
     """Pictures travel inside replies, so none has an address that another visitor could ask for."""
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-
-
-def percent(probability: float) -> str:
-    """Never 100%, which would promise certainty."""
-    return f"{min(probability, 0.99):.0%}"
 
 
 def static_text(name: str) -> str:

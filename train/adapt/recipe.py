@@ -28,7 +28,7 @@ from train.data.cases import about_cases, labelled
 from train.data.items import DECLINED, OVERALL_TYPES
 from train.engine.loop import Schedule, fit
 from train.engine.recipe import Recipe
-from train.engine.run_folder import claim
+from train.engine.run_folder import check_is_free_or_a_run, claim
 from train.engine.storage import Weights, as_json, write_weights
 from train.evaluation.evaluate import predict_each
 from train.evaluation.metrics import Prediction, differences
@@ -57,8 +57,7 @@ class AdaptRecipe(Recipe):
         """Write split.csv, the checkpoint `model` and the report `held-out` into `run`. Returns what to print."""
         if PartialState().num_processes > 1:
             raise MedVQAError("Adapting runs in one process.")
-        if run.exists() and not (run / "run.json").exists() and (run.is_file() or any(run.iterdir())):
-            raise MedVQAError(f"{run} holds files that are not a run, so choose another folder.")
+        check_is_free_or_a_run(run)
         cases = labelled(read_cases(self.data))
         digests = [hashlib.sha256(case.path.read_bytes()).hexdigest() for case in cases]
         split = split_cases(cases, digests, self.seed)

@@ -26,6 +26,11 @@ def claim(folder: Path, settings: dict[str, Any], **facts: str) -> None:
         raise MedVQAError(f"{folder} holds a run with other settings (see its run.json), so choose another folder.")
 
 
+def check_is_free_or_a_run(folder: Path) -> None:
+    if folder.exists() and not (folder / "run.json").exists() and (folder.is_file() or any(folder.iterdir())):
+        raise MedVQAError(f"{folder} holds files that are not a run, so choose another folder.")
+
+
 def is_finished(folder: Path) -> bool:
     return (folder / "soup.json").exists()
 

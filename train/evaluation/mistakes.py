@@ -7,10 +7,11 @@ from pathlib import Path
 
 import jinja2
 
+from medvqa.answers.confidence import percent
 from medvqa.errors import MedVQAError
 from medvqa.inference.model import Model
 from medvqa.overlay import draw_overlay
-from medvqa.ui.render import data_uri, percent
+from medvqa.ui.render import data_uri
 from train.data.items import DECLINED
 from train.evaluation.metrics import Prediction
 

@@ -9,12 +9,11 @@ import numpy as np
 from accelerate import PartialState
 from safetensors.torch import load_file
 
-from medvqa.errors import MedVQAError
 from medvqa.inference.checkpoint import SHIPPED, Checkpoint, load_checkpoint, save_checkpoint
 from medvqa.inference.migration import migrated
 from medvqa.networks.lesions import LesionNetwork
 from train.engine.loop import Schedule, fit
-from train.engine.run_folder import claim, kept_checkpoints
+from train.engine.run_folder import check_is_free_or_a_run, claim, kept_checkpoints
 from train.engine.storage import Weights, half_precision, write_json
 from train.grounded.vision.lesion_weights import derived, lesion_network, with_lesion_weights
 from train.lesson.results import Line, Results, Scored, plot, table
@@ -36,8 +35,7 @@ VARIATIONS = (
 
 def make_soup(run: Path, command: str, steps: int, seed: int) -> str:
     """Write soup.png, results.json and the checkpoints `best` and `soup` into `run`. Returns the results as text."""
-    if run.exists() and not (run / "run.json").exists() and (run.is_file() or any(run.iterdir())):
-        raise MedVQAError(f"{run} holds files that are not a run, so choose another folder.")
+    check_is_free_or_a_run(run)
     shipped = migrated(load_checkpoint(SHIPPED))
     claim(run, {"recipe": "lesson", "steps": steps, "seed": seed, "model": shipped.description["version"]})
     start = lesion_network(shipped).state_dict()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from medvqa.answers.rules import Calibration
+from medvqa.answers.confidence import Calibration
 
 REFERABLE = "referable"
 

@@ -11,9 +11,9 @@ from train.grounded.vision.cameras import Rng, at_resolution, blurred, jpeg, log
 
 WHOLE_SHARE = 0.3
 # Each pair is where exudates are surely lost, and where they are surely kept. Between them there is no label.
-GREEN_LEVELS = (12, 22)  # of the retina's own light
-LOCAL_LIGHT_SHARES = (0.2, 0.5)
-CONTRAST_SHARES = {"whole": (0.32, 0.65), "local": (0.4, 0.75)}  # a veil over everything is partly normalised away
+GREEN_LEVELS = (14, 22)  # of the retina's own light
+LOCAL_LIGHT_SHARES = (0.35, 0.55)
+CONTRAST_SHARES = {"whole": (0.32, 0.65), "local": (0.5, 0.75)}  # a veil over everything is partly normalised away
 BLUR_SIGMAS_VIEW_PX = (2.3, 1.0)
 FIELD_WIDTHS_PX = (290, 500)
 JPEG_QUALITIES = (9, 45)

@@ -42,6 +42,6 @@ LESION_STAGES = {
 IMAGE_SCHEDULES = {
     **{name: stage.schedule for name, stage in LESION_STAGES.items()},
     "overview": Schedule(4000, (1,), learning_rate=2e-3, weight_decay=0.05, keep=1),
-    "readability": Schedule(2400, (0.5, 0.9, 0.95, 1), learning_rate=4e-3, weight_decay=0.05),
+    "readability": Schedule(8000, (0.3, 0.6, 0.9, 0.95, 1), learning_rate=4e-3, weight_decay=0.05),
 }
 HEAD_SCHEDULE = Schedule(2000, (0.6, 0.8, 1), learning_rate=3e-2, weight_decay=0)
