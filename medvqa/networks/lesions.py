@@ -33,7 +33,8 @@ class LesionNetwork(nn.Module):
         image = channels_first(contrast / contrast.abs().div_(5).add_(1))
         fine = self.fine(image)
         medium = self.medium(fine)
-        tokens = self.swin.patch_embed(F.avg_pool2d(image, 2)) + self.to_tokens(medium).permute(0, 2, 3, 1)
+        halved = F.interpolate(image, scale_factor=0.5, mode="bilinear")  # avg_pool2d, which is slow on three channels
+        tokens = self.swin.patch_embed(halved) + self.to_tokens(medium).permute(0, 2, 3, 1)
         context = self.up_coarse(self.swin(tokens)[0])
         merged = self.up_medium(medium + doubled(context))
         detail = self.head(self.up_fine(fine + doubled(merged)))

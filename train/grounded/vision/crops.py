@@ -128,6 +128,9 @@ def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> Non
 
 def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
     """Change the camera and add look-alikes. `strength` scales how often, and is about 1."""
+    if rng.random() < 0.12 * strength:  # dust dims all colours alike, where blood takes mostly green
+        dust = look_alikes.lens_spots(CROP_PX, rng, largest_radius_px=12)
+        _paint(crop, blurred(dust, 1.2) * log_uniform(0.04, 0.3, rng), np.zeros(3, np.float32))
     crop.contrast = recoloured(crop.contrast, rng)
     if rng.random() < 0.35 * strength:
         crop.contrast = with_sheen(crop.contrast, rng)
@@ -138,7 +141,7 @@ def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
         _label(crop, DRUSEN, spots, covers=False)
     if rng.random() < 0.1 * strength:
         white = 255 * np.array([rng.uniform(0.85, 1), rng.uniform(0.9, 1), rng.uniform(0.65, 1)], np.float32)
-        shape = look_alikes.lens_reflections(CROP_PX, rng)
+        shape = look_alikes.lens_spots(CROP_PX, rng)
         opacity = min(1, log_uniform(0.08, 2, rng))
         _paint(crop, shape * opacity, white)
         _label(crop, REFLECTIONS, shape, covers=opacity > 0.4)

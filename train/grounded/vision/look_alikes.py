@@ -71,11 +71,11 @@ def _font(height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(height)
 
 
-def lens_reflections(side: int, rng: Rng) -> np.ndarray:
-    """Specks and ghosts of the flash: round, even and out of focus, or burnt out."""
+def lens_spots(side: int, rng: Rng, largest_radius_px: float = 26) -> np.ndarray:
+    """Specks of dust and ghosts of the flash: round, even and out of focus, or burnt out."""
     shine = np.zeros((side, side), np.float32)
     for centre in (side / 2 + rng.uniform(-95, 95, (rng.integers(1, 5), 2))).astype(int).tolist():
-        radius = log_uniform(3, 26, rng)
+        radius = log_uniform(3, largest_radius_px, rng)
         axes = round(radius), max(2, round(radius * rng.choice([1, 1, rng.uniform(0.4, 1)])))
         ring = round(radius / 3) if radius > 9 and rng.random() < 0.12 else -1
         spot = cv2.ellipse(np.zeros_like(shine), centre, axes, rng.uniform(0, 180), 0, 360, 1, ring)
