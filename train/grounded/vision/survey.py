@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -24,6 +25,8 @@ SPOTS_PER_CHANNEL = 6
 SPOT_SPACING_CELLS = 25
 Flip = tuple[int, ...]  # axes
 FLIPS: tuple[Flip, ...] = ((), (0,), (1,), (0, 1))
+RED_LESIONS = slice(CHANNELS.index(Finding.HAEMORRHAGES), CHANNELS.index(Finding.MICROANEURYSMS) + 1)
+DUST_LOGIT, DUSTY_SHARE, MIN_DUSTY_EYES = -2, 0.12, 12
 MIN_PALENESS = 0.27  # the log of the green's ratio to its surroundings'
 LOGITS_PER_PALENESS = 20
 GLARING_RIM = np.ones((61, 61), np.uint8)  # cells
@@ -57,11 +60,14 @@ def logits_on_retina(network: LesionNetwork, sample: Sample, flips: Sequence[Fli
 
 def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> Survey:
     """Run the lesion network over the training photos that have a diagnosis and no masks, unless that is done."""
+    marks = Survey(folder)
 
-    def mark(sample: Sample) -> None:
+    def mark(sample: Sample, dust: np.ndarray | None = None) -> None:
         logits = logits_on_retina(network, sample, FLIPS)
         if sample.has.get(Finding.SCARS):
             logits[CHANNELS.index(Finding.SCARS)] = pale_patches(sample)
+        if dust is not None:
+            logits[RED_LESIONS][:, dust] = -CERTAIN
         levels = np.clip(logits * LEVELS_PER_LOGIT + 128.5, 0, 255).astype(np.uint8)
         store_array(folder / sample.name / "levels.npy", np.ascontiguousarray(levels.transpose(1, 2, 0)))
         store_array(folder / sample.name / "spots.npy", np.array([_spots(channel) for channel in logits], np.float32))
@@ -69,8 +75,25 @@ def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> S
     samples = [s for s in samples if s.split == "train" and not s.has_marks and (s.has or s.referable)]
     missing = [sample for sample in samples if not (folder / sample.name / "spots.npy").exists()]
     log.info("%s: marking %d photos", folder.name, len(missing))
-    in_threads(mark, missing)
-    return Survey(folder)
+    bloodless = {sample for sample in samples if sample.has.get(Finding.HAEMORRHAGES) is False}
+    in_threads(mark, [sample for sample in missing if sample in bloodless])
+    for source in {sample.source for sample in missing}:
+        dust = camera_dust(marks, [sample for sample in bloodless if sample.source == source])
+        in_threads(partial(mark, dust=dust), [s for s in missing if s.source == source and s not in bloodless])
+    return marks
+
+
+def camera_dust(marks: Survey, bloodless: Sequence[Sample]) -> np.ndarray:
+    """(MAP_PX, MAP_PX) bool: where one camera shows a red lesion in many eyes that have no haemorrhage.
+
+    IDRiD's has a speck that would otherwise be taught as a haemorrhage in half of the eyes with retinopathy.
+    """
+    eyes = np.zeros((MAP_PX, MAP_PX))
+    for sample in bloodless:
+        found = marks.levels(sample)[..., RED_LESIONS].max(axis=2) > 128 + DUST_LOGIT * LEVELS_PER_LOGIT
+        eyes += cv2.dilate(found.view(np.uint8), np.ones((3, 3), np.uint8))
+    dust = eyes > max(MIN_DUSTY_EYES, DUSTY_SHARE * len(bloodless))
+    return cv2.dilate(dust.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
 
 
 def pale_patches(sample: Sample) -> np.ndarray:
