@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from medvqa.errors import MedVQAError
 from tests.train.conftest import train
 from train.cli import main
-from train.engine import loop
+from train.engine import loop, parallel
 from train.engine.loop import Schedule, Task, fit
 from train.engine.storage import read_json
 
@@ -56,6 +56,24 @@ def test_a_run_killed_in_any_write_resumes_to_the_same_result(tmp_path, monkeypa
     resumed = fit(Line(), SCHEDULE, tmp_path / "killed")
     torch.testing.assert_close(resumed.weights, expected.weights, rtol=0, atol=0)
     assert resumed.record["ingredients"] == expected.record["ingredients"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="batches are made ahead only on Linux")
+def test_batches_made_by_other_processes_give_the_same_weights(tmp_path, monkeypatch):
+    class Slow(Line):
+        has_slow_batches, makers = True, set()
+
+        def batch(self, index, rng):
+            return {**super().batch(index, rng), "maker": torch.tensor(os.getpid())}
+
+        def loss(self, network, batch):
+            self.makers.add(int(batch.get("maker", -1)))
+            return super().loss(network, batch)
+
+    expected = fit(Line(), SCHEDULE, tmp_path / "alone")
+    monkeypatch.setattr(parallel, "spare_cores", lambda: 2)
+    torch.testing.assert_close(fit(Slow(), SCHEDULE, tmp_path / "helped").weights, expected.weights, rtol=0, atol=0)
+    assert len(Slow.makers - {-1, os.getpid()}) == 2
 
 
 class Interrupted(Line):
