@@ -20,7 +20,7 @@ DUST, BLEED = (300, 120), (150, 200)  # (row, column) in a map
 def test_a_spot_that_many_healthy_eyes_share_is_not_taught_as_a_haemorrhage(
     tmp_path, monkeypatch, healthy_eyes_with_it, is_dust
 ):
-    def found(network, sample, flips):
+    def found(network, sample):
         logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
         if sample.referable or sample in healthy[:healthy_eyes_with_it]:
             logits[HAEMORRHAGES][DUST] = 4

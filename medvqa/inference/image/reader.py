@@ -102,7 +102,7 @@ def lesion_logits(network: Any, contrasts: Sequence[np.ndarray]) -> np.ndarray:
 
 def _batch_of(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
     return sent_to(
-        device, torch.from_numpy(np.stack(arrays) if len(arrays) > 1 else np.ascontiguousarray(arrays[0][None]))
+        device, torch.from_numpy(np.stack(arrays) if len(arrays) > 1 else arrays[0][None])
     )
 
 

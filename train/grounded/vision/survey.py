@@ -23,8 +23,6 @@ log = logging.getLogger(__name__)
 LEVELS_PER_LOGIT = 8  # logits are stored as bytes, with 0 at level 128
 SPOTS_PER_CHANNEL = 6
 SPOT_SPACING_CELLS = 25
-Flip = tuple[int, ...]  # axes
-FLIPS: tuple[Flip, ...] = ((), (0,), (1,), (0, 1))
 RED_LESIONS = slice(CHANNELS.index(Finding.HAEMORRHAGES), CHANNELS.index(Finding.MICROANEURYSMS) + 1)
 DUST_LOGIT, DUSTY_SHARE, MIN_DUSTY_EYES = -2, 0.12, 12
 MIN_PALENESS = 0.27  # the log of the green's ratio to its surroundings'
@@ -49,13 +47,10 @@ def as_logits(levels: np.ndarray) -> np.ndarray:
     return (levels.astype(np.float32) - 128) / LEVELS_PER_LOGIT
 
 
-def logits_on_retina(network: LesionNetwork, sample: Sample, flips: Sequence[Flip] = FLIPS[:1]) -> np.ndarray:
-    """(channels, MAP_PX, MAP_PX), very low off the retina: the mean over the photo flipped along each of `flips`."""
+def logits_on_retina(network: LesionNetwork, sample: Sample) -> np.ndarray:
+    """(channels, MAP_PX, MAP_PX), very low off the retina."""
     view = sample.view
-    contrast = contrast_of(view).pixels
-    found = lesion_logits(network, [np.flip(contrast, axes) for axes in flips])
-    total = sum(np.flip(maps, [axis + 1 for axis in axes]) for maps, axes in zip(found, flips, strict=True))
-    return np.where(view.retina[::2, ::2], total / len(flips), -CERTAIN)
+    return np.where(view.retina[::2, ::2], lesion_logits(network, [contrast_of(view).pixels])[0], -CERTAIN)
 
 
 def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> Survey:
@@ -63,7 +58,7 @@ def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> S
     marks = Survey(folder)
 
     def mark(sample: Sample, dust: np.ndarray | None = None) -> None:
-        logits = logits_on_retina(network, sample, FLIPS)
+        logits = logits_on_retina(network, sample)
         if sample.has.get(Finding.SCARS):
             logits[CHANNELS.index(Finding.SCARS)] = pale_patches(sample)
         if dust is not None:
