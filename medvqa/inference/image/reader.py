@@ -101,9 +101,7 @@ def lesion_logits(network: Any, contrasts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _batch_of(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
-    return sent_to(
-        device, torch.from_numpy(np.stack(arrays) if len(arrays) > 1 else arrays[0][None])
-    )
+    return sent_to(device, torch.from_numpy(np.stack(arrays) if len(arrays) > 1 else arrays[0][None]))
 
 
 def prepare(view: View) -> Prepared:

@@ -101,11 +101,14 @@ def outer_eye(retinas: Pictures, rng: Rng) -> np.ndarray:
     return blurred(picture, rng.uniform(0.5, 2))
 
 
-def ultra_widefield(retinas: Pictures, rng: Rng) -> np.ndarray:
-    """A retina in the middle of a far wider one, in true colour or in the red and green of a scanning laser."""
+def ultra_widefield(retinas: Pictures, rng: Rng, shares: tuple[float, float] = (0.18, 0.45)) -> np.ndarray:
+    """A retina in the middle of a far wider one, in true colour or in the red and green of a scanning laser.
+
+    `shares` is the range of how much of the width the photo itself takes.
+    """
     y, x = (np.indices((SIDE, SIDE), np.float32) - SIDE / 2) / (SIDE / 2)
     retina, reach = pick(retinas, rng), np.hypot(x, y) + np.float32(1e-6)
-    middle, pole = len(retina) / 2, rng.uniform(0.18, 0.45)  # how much of the width the photo itself takes
+    middle, pole = len(retina) / 2, rng.uniform(*shares)
     if rng.random() < 0.3:  # its rim stretched outwards
         stretch = 0.8 * middle * np.tanh(reach / (0.8 * pole)) / reach
         picture = cv2.remap(retina, middle + x * stretch, middle + y * stretch, cv2.INTER_LINEAR).astype(np.float32)

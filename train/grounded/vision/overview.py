@@ -21,7 +21,7 @@ from train.engine.loop import Batch, Task
 from train.engine.parallel import in_threads
 from train.grounded.vision.cameras import Rng, blurred, log_uniform, pick, smooth_noise
 from train.grounded.vision.corpus import Sample
-from train.grounded.vision.impostors import TRAINED_KINDS, WIDE_KINDS, Pictures, disguised
+from train.grounded.vision.impostors import TRAINED_KINDS, WIDE_KINDS, Pictures, disguised, ultra_widefield
 from train.grounded.vision.lesions import with_slower_swin
 from train.grounded.vision.look_alikes import drawn_mark, ink
 from train.grounded.vision.obstacles import obscured
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 SOURCE_PX = 224  # views are shrunk to this once, with room to zoom in
 HIT_VIEW_PX = 40  # a landmark this far off scores nothing
-MIXES_PER_BATCH = 3
+ONE_FIELD_SHARES = (0.8, 1.05)
 SURE = 0.8  # a teacher's certainty of a landmark
 RIM_PX = 3  # nearer the rim than this, a landmark counts as neither in nor out
 Row = tuple[np.ndarray, np.ndarray, np.ndarray]  # a thumbnail, its heat maps, and its verdicts: 1, 0 or NaN
@@ -63,8 +63,8 @@ class OverviewTask(Task):
 
     def batch(self, index: int, rng: Rng) -> Batch:
         pools = [self.located] * 6 + [self.other_cameras] * 6 + [self.diseased]
-        rows = [self._fundus(pick(pool, rng), rng) for pool in pools * MIXES_PER_BATCH]
-        rows += [self._impostor(wide, rng) for wide in [False, True, rng.random() < 0.5] * MIXES_PER_BATCH]
+        rows = [self._fundus(pick(pool, rng), rng) for pool in pools]
+        rows += [self._impostor(wide, rng) for wide in (False, True, rng.random() < 0.6)]
         columns = (torch.from_numpy(np.stack(column)).float() for column in zip(*rows, strict=True))
         return dict(zip(("images", "heat", "verdicts"), columns, strict=True))
 
@@ -100,18 +100,23 @@ class OverviewTask(Task):
 
     def _impostor(self, wide: bool, rng: Rng) -> Row:
         """Retinas that aren't one field of one eye, or else no fundus at all."""
-        if not wide and len(self.not_fundus) and rng.random() < 0.1:
+        verdicts = [True, False, None] if wide else [False, None, None]
+        if wide and rng.random() < 0.25:  # drawn in the same way, so that only its scale tells a wide picture
+            picture, verdicts = ultra_widefield(self.retinas, rng, ONE_FIELD_SHARES), [True, True, None]
+        elif not wide and len(self.not_fundus) and rng.random() < 0.1:
             picture = disguised(pick(self.not_fundus, rng), rng)
         else:
             picture = pick(WIDE_KINDS if wide else TRAINED_KINDS, rng)(self.retinas, rng)
         try:
-            view = view_of(open_photo(_relit(picture, rng) if rng.random() < 0.4 else picture))
+            view = view_of(open_photo(picture))
         except MedVQAError:  # it looked like two eyes, and would be refused before reaching the network
             return self._impostor(wide, rng)
         if wide and view.frame.side < 0.7 * max(picture.shape):  # one tile was cut out, which is one field
             return self._impostor(wide, rng)
-        verdicts = np.array([True, False, None] if wide else [False, None, None], float)
-        return thumbnail_of(view.pixels, view.retina), np.zeros((2, HEAT_PX**2 + 1)), verdicts
+        pixels = cv2.resize(view.pixels, (THUMBNAIL_PX, THUMBNAIL_PX), interpolation=cv2.INTER_AREA)
+        if rng.random() < 0.8:  # at the size at which a fundus is, or sharpness would give it away
+            pixels = _relit(blurred(pixels, 0.45), rng)
+        return thumbnail_of(pixels, view.retina), np.zeros((2, HEAT_PX**2 + 1)), np.array(verdicts, float)
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         overview = network(batch["images"])
@@ -210,6 +215,6 @@ def _relit(pixels: np.ndarray, rng: Rng) -> np.ndarray:
     if rng.random() < 0.25:  # glare or a coloured fringe
         light += np.clip(patches - 0.8, 0, 1) * rng.uniform(0, 0.5, 3)
     soft = blurred(light, rng.uniform(0.5, 2.5 if rng.random() < 0.2 else 0.9))
-    light += rng.choice([-1, 0, 0, rng.uniform(0, 1.5)]) * (light - soft)
+    light += rng.choice([-1, 0, *rng.uniform(0, 2, 2)]) * (light - soft)
     light += rng.standard_normal(light.shape, np.float32) * rng.uniform(0, 0.008)
     return np.clip(light * 255, 0, 255).astype(np.uint8)

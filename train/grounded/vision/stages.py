@@ -35,7 +35,7 @@ LESION_STAGES = {
 }
 IMAGE_SCHEDULES = {
     **{name: stage.schedule for name, stage in LESION_STAGES.items()},
-    "overview": Schedule(4000, (1,), learning_rate=2e-3, weight_decay=0.05, keep=1),
+    "overview": Schedule(3300, (0.6, 0.9, 1), learning_rate=1.2e-3, weight_decay=0.05, keep=2),
     "readability": Schedule(8000, (0.3, 0.6, 0.9, 0.95, 1), learning_rate=4e-3, weight_decay=0.05),
 }
 HEAD_SCHEDULE = Schedule(2000, (0.6, 0.8, 1), learning_rate=3e-2, weight_decay=0)
