@@ -33,7 +33,6 @@ from train.grounded.vision.survey import Survey, logits_on_retina
 log = logging.getLogger(__name__)
 
 CHANNEL_WEIGHTS = (1.0, 0.4, 0.25, 0.3, 0.12, 0.2, 0.12, 0.12, 0.12)
-MIXES_PER_BATCH = 4
 PRETRAINED_RATE_SHARE = 0.12
 NEGATIVES_VALIDATED = 110  # of the other cameras' photos, which would otherwise take most of a run's time
 SUSPECT_SHARE = 0.7  # of the crops from eyes without exudates, those that hold a spot that the survey fell for
@@ -121,19 +120,16 @@ class LesionTask(Task):
 
     def batch(self, index: int, rng: Rng) -> Batch:
         """In few bytes, since it may cross from another process to a GPU. `target` and `known` run from 0 to 255."""
-        crops = [crop for _ in range(MIXES_PER_BATCH) for crop in self._mixed(rng)]
+        mix = self.mix
+        crops = [self._on_lesion(EXUDATES, rng) for _ in range(mix.marked_exudates)]
+        crops += [self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(mix.marked_others)]
+        crops += [self._from(pool, rng) for pool in self.pools for _ in range(getattr(mix, pool))]
+        crops = [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
         return {
             "contrast": torch.stack([torch.from_numpy(crop.contrast).half() for crop in crops]),
             "target": torch.from_numpy(np.stack([(255 * crop.target).astype(np.uint8) for crop in crops])),
             "known": torch.from_numpy(np.stack([(255 * crop.known).astype(np.uint8) for crop in crops])),
         }
-
-    def _mixed(self, rng: Rng) -> list[Crop]:
-        mix = self.mix
-        crops = [self._on_lesion(EXUDATES, rng) for _ in range(mix.marked_exudates)]
-        crops += [self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(mix.marked_others)]
-        crops += [self._from(pool, rng) for pool in self.pools for _ in range(getattr(mix, pool))]
-        return [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
 
     def _on_lesion(self, channel: int, rng: Rng) -> Crop:
         sample, centres = pick(self.lesions[channel] or self.lesions[EXUDATES], rng)

@@ -17,20 +17,20 @@ class LesionStage:
 
 
 def _ingredient(learning_rate: float, mix: Mix) -> LesionStage:
-    return LesionStage("clinics", Schedule(2000, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
+    return LesionStage("clinics", Schedule(1300, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
 
 
 # Soups gain most when their ingredients start from one trained network, and then differ.
 INGREDIENTS = {
-    "steady": _ingredient(8e-4, Mix()),
-    "faint-exudates": _ingredient(1.2e-3, Mix(marked_exudates=4, graded=4, normal=1, drusen=1, augmentation=0.6)),
-    "look-alikes": _ingredient(1e-3, Mix(marked_others=1, drusen=3, look_alikes=2)),
-    "cameras": _ingredient(1.5e-3, Mix(referable=2, normal=3, drusen=1, augmentation=1.4)),
-    "clear-eyes": _ingredient(1e-3, Mix(marked_exudates=4, clear=4, drusen=1, look_alikes=0)),
+    "steady": _ingredient(4e-4, Mix()),
+    "faint-exudates": _ingredient(7e-4, Mix(marked_exudates=4, graded=4, normal=1, drusen=1, augmentation=0.6)),
+    "look-alikes": _ingredient(6e-4, Mix(marked_others=1, drusen=3, look_alikes=2)),
+    "cameras": _ingredient(8e-4, Mix(referable=2, normal=3, drusen=1, augmentation=1.4)),
+    "clear-eyes": _ingredient(5e-4, Mix(marked_exudates=4, clear=4, drusen=1, look_alikes=0)),
 }
 LESION_STAGES = {
     "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
-    "clinics": LesionStage("lesions", Schedule(9000, (1,), 2.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"),
+    "clinics": LesionStage("lesions", Schedule(6500, (1,), 1.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"),
     **INGREDIENTS,
 }
 IMAGE_SCHEDULES = {
