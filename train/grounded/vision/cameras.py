@@ -81,7 +81,7 @@ def reshot(contrast: np.ndarray, rng: Rng) -> np.ndarray:
         contrast = blurred(contrast, rng.uniform(0.4, 1.3))
     # In a dark eye, bright things stand out further than vessels do.
     contrast = np.maximum(contrast, contrast * log_uniform(1, 1.7, rng)) if rng.random() < 0.3 else contrast
-    contrast = contrast * log_uniform(0.45 if rng.random() < 0.2 else 0.7, 1.35, rng)
+    contrast = contrast * log_uniform(0.7, 1.35, rng)
     if rng.random() < 0.25:  # the choroid showing through
         choroid = np.exp(-np.square(smooth_noise(side, rng.uniform(14, 30), rng) / 0.4)) - 0.3
         contrast += (choroid * rng.uniform(0.3, 1.5))[..., None] * np.array([1, rng.uniform(0.1, 0.4), 0.1], np.float32)

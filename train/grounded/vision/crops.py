@@ -111,7 +111,7 @@ def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> Non
     """Copy some of the donor's lesions, so that neither a camera nor its sharpness comes to mean a diagnosis."""
     green = cv2.resize(blurred(crop.contrast[..., 1].copy(), 2), (TARGET_PX, TARGET_PX))
     room = (green > -0.6) & (green < 1) & (green != 0)  # not on a vessel, the disc or the border
-    lesions = recoloured(donor.contrast, rng) * rng.uniform(0.65, 1.35)
+    lesions = recoloured(donor.contrast, rng) * rng.uniform(0.75, 1.35)
     if crop.resolution < donor.resolution:
         lesions = at_resolution(lesions, crop.resolution)
     for channel in channels:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from train.engine.loop import Schedule
 from train.grounded.vision.lesions import Mix
 
-SWIN_DEPTHS = {"lesion_depths": [0, 1, 2], "overview_depths": [1, 2, 2]}
+SWIN_DEPTHS = {"lesion_depths": [1, 2, 2], "overview_depths": [1, 2, 2]}
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,11 @@ class LesionStage:
 
 
 def _ingredient(learning_rate: float, mix: Mix) -> LesionStage:
-    return LesionStage("clinics", Schedule(1300, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
+    return LesionStage("clinics", Schedule(1200, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
 
 
 # Soups gain most when their ingredients start from one trained network, and then differ.
 INGREDIENTS = {
-    "steady": _ingredient(4e-4, Mix()),
     "faint-exudates": _ingredient(7e-4, Mix(marked_exudates=4, graded=4, normal=1, drusen=1, augmentation=0.6)),
     "look-alikes": _ingredient(6e-4, Mix(marked_others=1, drusen=3, look_alikes=2)),
     "cameras": _ingredient(8e-4, Mix(referable=2, normal=3, drusen=1, augmentation=1.4)),
@@ -30,7 +29,7 @@ INGREDIENTS = {
 }
 LESION_STAGES = {
     "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
-    "clinics": LesionStage("lesions", Schedule(6500, (1,), 1.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"),
+    "clinics": LesionStage("lesions", Schedule(4400, (1,), 1.5e-3, weight_decay=0.05, keep=1), Mix(), "lesions"),
     **INGREDIENTS,
 }
 IMAGE_SCHEDULES = {
