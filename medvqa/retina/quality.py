@@ -11,7 +11,7 @@ MIN_COLOUR = 0.025  # the channels' mean spread, as a share of the brightest: gr
 MIN_HUE_VARIATION = 0.06  # as a share of that in brightness: a tinted grey picture has 0.03, and a retina over 0.13
 MIN_RED_SHARE = 0.7  # of the brightest channel: a retina is red, or at least brown
 # The overview's verdict on being a fundus. Between these, validation has opaque eyes and blank pictures alike.
-NOT_FUNDUS_LOGIT, FUNDUS_LOGIT = -1.0, 4.0
+NOT_FUNDUS_LOGIT, FUNDUS_LOGIT = -3.0, 4.0
 # For fundus and for one field: gradable validation photos clear one or both, and fruit and leaves neither.
 PLAIN_FUNDUS_LOGIT, PLAIN_FIELD_LOGIT = 6.5, 4.0
 DARK_LEVEL = 40  # under this, stray light decides a picture's colour, and little of its anatomy shows
