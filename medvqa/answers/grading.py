@@ -62,12 +62,8 @@ def risk_grade(rules: Rules) -> Verdict:
     distances, evidence = rules.findings.coordinates.from_fovea, anywhere.evidence
     has_any = rules.chance_in((EXUDATES,), rules.findings.retina)
     if not len(anywhere):
-        number, support, confidence, reason = (
-            0,
-            rules.support_for_absence_in_eye(),
-            1 - has_any,
-            "no hard exudates were found",
-        )
+        number, support, confidence = 0, rules.support_for_absence_in_eye(), 1 - has_any
+        reason = "no hard exudates were found"
     else:
         distance, nearest = lowest(distances, anywhere.found)
         evidence, reason = replace(evidence, decisive=nearest), f"hard exudates {dd_text(distance)} from the fovea"
@@ -75,6 +71,8 @@ def risk_grade(rules: Rules) -> Verdict:
         is_near = given(rules.findings.landmark_certainty, is_near)
         if len(central):
             number, support, confidence = 2, rules.support_for_presence(central), is_near
+            if distance > LIKELY_RADII_DD[0]:  # a hidden fovea is placed too loosely to settle so close a call
+                support = weakest(support, rules.support_for_absence(rules.area(Place.FOVEAL_CENTRE), central.where))
         else:
             support = weakest(
                 rules.support_for_absence(central.area, central.where), rules.support_for_presence(anywhere)

@@ -59,6 +59,12 @@ def test_a_clear_yes_stands_in_a_poor_photo_but_a_faint_one_or_a_total_does_not(
     assert "at least 3 hard exudates" in clear.ask("describe").text
 
 
+@pytest.mark.parametrize(("dd", "hidden", "grade"), [(0.95, True, None), (0.95, False, "2"), (0.6, True, "2")])
+def test_a_hidden_fovea_settles_no_close_call_between_grades_1_and_2(dd, hidden, grade):
+    reading = scene(hard_exudates=[(0, dd)], **obscured(blob(0, 0, 0.5) & hidden))
+    assert reading.ask("grade").value == grade
+
+
 def test_a_passing_remark_claims_no_more_than_its_own_question_would():
     reading = scene(hard_exudates=[(0, 2.2), (0, -2.4)], referable=0.2, **obscured(blob(0, 0, 1.5)))
     assert reading.ask("distance of=hard_exudates").value is None

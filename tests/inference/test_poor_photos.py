@@ -29,6 +29,15 @@ def spoilt(model, photo, name):
     return model.read(SPOILINGS[name](photo, DISC, FOVEA, np.random.default_rng(0)))
 
 
+@pytest.mark.parametrize("light", [0.03, 0.08])
+def test_a_deep_shadow_is_unreadable_out_to_its_edge(model, pixels, light):
+    cover = cv2.circle(np.zeros(pixels[0].shape[:2], np.float32), FOVEA.astype(int).tolist(), 380, 1 - light, -1)
+    reading = model.read((pixels[0] * (1 - cv2.GaussianBlur(cover, (0, 0), 15))[..., None]).astype(np.uint8))
+    for x, y in FOVEA + 270 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]):
+        answer = reading.ask(IN_REGION, (x, y, 50))
+        assert answer.value is None and "shadow" in answer.text
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

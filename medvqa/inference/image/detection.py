@@ -15,18 +15,20 @@ from medvqa.findings import (
     TYPICAL_DD_VIEW_PX,
     VIEW_PER_MAP,
     Findings,
+    Obstacle,
     cell_of,
     distances_from,
 )
 from medvqa.inference.image.reader import OverviewResult
 from medvqa.inference.image.spots import spot_features
 from medvqa.inference.image.thresholds import REFERABLE, Thresholds
+from medvqa.retina.shadow import light_logits
 from medvqa.retina.view import View
 
 Maps = Mapping[Finding, np.ndarray]  # each (MAP_PX, MAP_PX) float32 logits
 
-# Training shows the readability network far more obstacles than clinics do. On validation photos, this is the most
-# that can be added before more of the hazy ones pass.
+# Training shows the readability network far more obstacles than clinics do. On validation photos, adding less
+# declines more of the gradable ones, and no more of the hazy ones.
 READABLE_PRIOR_LOGIT = 1.5
 ARTEFACTS = (Finding.MARKS, Finding.REFLECTIONS)
 ARTEFACT_LOGIT = 1.0
@@ -38,7 +40,7 @@ NEAR_MISS_LOGITS, NEAR_MISS_SPOT_MARGIN = 0.7, 1.5
 DD_RANGE_VIEW_PX = (80, 290)  # from a small eye at 55° to a close crop of 30°
 DISC_EDGE_LOGIT = -2.0  # low, so that a hazy or bloodied disc keeps its size
 # The overview's verdict on being one field. It has seen only simulated wide pictures, so doubt alone withholds a
-# scale, and short of being sure, so does a disc that is too small. Real single fields score 5 to 10.
+# scale, and short of being sure, so does a disc that is too small. Most real single fields score over 7.
 DOUBTFUL_FIELD_LOGIT, SURE_FIELD_LOGIT = 3.0, 7.5
 MIN_DISC_SHARE = 0.5  # of the diameter that the landmarks imply: a smaller outline means that they are misjudged
 
@@ -76,16 +78,20 @@ def anatomy_of(view: View, overview: OverviewResult) -> Findings:
     retina = np.ascontiguousarray(view.retina[::2, ::2])
     disc, fovea = (found.point if found.present >= 0.5 else None for found in (overview.disc, overview.fovea))
     size = (MAP_PX, MAP_PX)
+    learned, light = (
+        cv2.resize(overview.readability[0] + READABLE_PRIOR_LOGIT, size),
+        cv2.resize(light_logits(view), size),
+    )
+    obstacles = cv2.resize(overview.readability[1:].argmax(0).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+    obstacles[light < 0] = list(Obstacle).index(Obstacle.SHADOW)
     return Findings(
         {},
         retina,
         disc,
         fovea,
         math.dist(disc, fovea) / DISC_TO_FOVEA_DD if disc and fovea else TYPICAL_DD_VIEW_PX,
-        readability=cv2.resize(overview.readability[0] + READABLE_PRIOR_LOGIT, size),
-        obstacles=cv2.resize(
-            overview.readability[1:].argmax(0).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST
-        ),
+        readability=np.minimum(learned, light),
+        obstacles=obstacles,
         landmark_certainty=math.prod(
             found.certainty for found in (overview.disc, overview.fovea) if found.present >= 0.5
         ),
