@@ -12,7 +12,8 @@ import torch
 from accelerate import PartialState
 from torch.utils.data import DataLoader
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 MAX_WORKERS = 16  # each holds two batches in shared memory
 
 
