@@ -152,7 +152,7 @@ class GroundedRecipe(Recipe):
         torch.manual_seed(INITIAL_SEED)
         network = LesionNetwork(self.config["lesion_depths"])
         if stage.after:
-            network.load_state_dict(trained(stage.after).state_dict(), strict=False)
+            network.load_state_dict(trained(stage.after).state_dict())
         else:
             network.swin.load_pretrained()
         if stage.teacher:
