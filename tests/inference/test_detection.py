@@ -20,14 +20,14 @@ VIEW = View(Frame(0, 0, VIEW_PX), np.full((VIEW_PX, VIEW_PX, 3), 99, np.uint8), 
 DISC, FOVEA, SPOT = (748, 448), (448, 448), (301, 401)
 
 
-def found(model, spots, disc_radius=60, disc_present=1.0, fovea=FOVEA):
+def found(model, spots, disc_radius=60, disc_present=1.0, fovea=FOVEA, readable=9):
     logits = {finding: np.full((MAP_PX, MAP_PX), -9, np.float32) for finding in CHANNELS}
     logits[Finding.DISC][distances_from(DISC) < disc_radius] = 9
     for finding, logit in spots.items():
         logits[finding] = np.maximum(logits[finding], logit - distances_from(SPOT))
     verdicts = {"fundus": 9, "one_field": 6, "other_disease": -9}
     landmarks = Landmark(DISC, disc_present, 1), Landmark(fovea, 1, 1)
-    overview = OverviewResult(verdicts, *landmarks, np.full((5, 28, 28), 9, np.float32))
+    overview = OverviewResult(verdicts, *landmarks, np.full((5, 28, 28), readable, np.float32))
     return findings_of(VIEW, overview, logits, model.thresholds)
 
 
@@ -43,6 +43,15 @@ def test_a_mark_or_reflection_is_outlined_and_never_an_exudate(model, artefact, 
     findings = found(model, {EXUDATES: logit, artefact: 12})
     assert len(findings.spots(artefact)) == 1
     assert len(findings.spots(EXUDATES)) == len(findings.near_misses(EXUDATES)) == 0
+
+
+def test_finding_no_exudates_in_an_eye_with_retinopathy_takes_a_clearer_view(model):
+    bleeding = {Finding.HAEMORRHAGES: 30, Finding.COTTON_WOOL_SPOTS: 9}
+    at_risk = found(model, bleeding, readable=0)
+    assert at_risk.referable > 0.5 and at_risk.unreadable.all()
+    assert not found(model, bleeding, readable=3).unreadable.any()
+    assert not found(model, {}, readable=0).unreadable.any()
+    assert not found(model, bleeding | {EXUDATES: 20}, readable=0).unreadable.any()
 
 
 def test_a_scale_is_never_assumed(model):

@@ -30,6 +30,9 @@ Maps = Mapping[Finding, np.ndarray]  # each (MAP_PX, MAP_PX) float32 logits
 # Training shows the readability network far more obstacles than clinics do. On validation photos, adding less
 # declines more of the gradable ones, and no more of the hazy ones.
 READABLE_PRIOR_LOGIT = 1.5
+# Nine in ten of IDRiD's eyes with referable retinopathy have exudates, so finding none in one takes a clearer view.
+# This is the strictest prior that 97% of its training and validation photos pass.
+AT_RISK_PRIOR_LOGIT = -1.5
 ARTEFACTS = (Finding.MARKS, Finding.REFLECTIONS)
 ARTEFACT_LOGIT = 1.0
 RIM = np.ones((17, 17), np.uint8)  # cells: a sliver of the border inside the field looks like a drawn line
@@ -47,8 +50,7 @@ MIN_DISC_SHARE = 0.5  # of the diameter that the landmarks imply: a smaller outl
 
 def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: Thresholds) -> Findings:
     """What the photo shows, from the overview's result and the lesion network's map for each of its channels."""
-    anatomy = anatomy_of(view, overview)
-    maps = lesion_maps(logits, anatomy.retina)
+    maps = lesion_maps(logits, view.retina[::2, ::2].copy())
     features = spot_features(maps)
     in_photo = {name: head.logit(features) for name, head in thresholds.photo_heads.items()}
     spots = {Finding(name): maps[Finding(name)] - np.float32(level) for name, level in thresholds.spots.items()}
@@ -63,6 +65,8 @@ def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: 
         cells = _unexplained(finding, spots[finding] > -NEAR_MISS_LOGITS * close_call, maps, margins)
         if cells.any() and (close_call or spots[finding][cells].max() > NEAR_MISS_SPOT_MARGIN):
             possible[finding] = cells
+    is_at_risk = in_photo.get(REFERABLE, -CERTAIN) >= 0 and margins[Finding.HARD_EXUDATES].max() <= 0
+    anatomy = anatomy_of(view, overview, AT_RISK_PRIOR_LOGIT if is_at_risk else READABLE_PRIOR_LOGIT)
     limit = thresholds.other_disease
     return replace(
         _with_scale(anatomy, logits[Finding.DISC], overview.verdicts.get("one_field", DOUBTFUL_FIELD_LOGIT)),
@@ -73,15 +77,12 @@ def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: 
     )
 
 
-def anatomy_of(view: View, overview: OverviewResult) -> Findings:
+def anatomy_of(view: View, overview: OverviewResult, prior: float = READABLE_PRIOR_LOGIT) -> Findings:
     """The findings that need no search for lesions: the retina, its landmarks, and how readable each part is."""
     retina = np.ascontiguousarray(view.retina[::2, ::2])
     disc, fovea = (found.point if found.present >= 0.5 else None for found in (overview.disc, overview.fovea))
     size = (MAP_PX, MAP_PX)
-    learned, light = (
-        cv2.resize(overview.readability[0] + READABLE_PRIOR_LOGIT, size),
-        cv2.resize(light_logits(view), size),
-    )
+    learned, light = cv2.resize(overview.readability[0] + prior, size), cv2.resize(light_logits(view), size)
     obstacles = cv2.resize(overview.readability[1:].argmax(0).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
     obstacles[light < 0] = list(Obstacle).index(Obstacle.SHADOW)
     return Findings(
