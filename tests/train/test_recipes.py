@@ -4,12 +4,14 @@ import json
 from collections import Counter
 
 import pytest
+import torch
 from scipy.stats import entropy
 
 import medvqa
 from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.cli.commands import main as medvqa_main
 from medvqa.errors import MedVQAError
+from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
 from medvqa.networks.swin import SwinPyramid
 from medvqa.teaching.cases import EXAMPLES
 from tests.train.conftest import train
@@ -152,3 +154,22 @@ def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatc
     assert len(read_json(tmp_path / "lesion-soup/soup.json")["ingredients"]) == 2
     train("evaluate", "--model", run / "model", "--data", dme_vqa, "--out", tmp_path / "results")
     assert read_json(tmp_path / "results/metrics.json")["types"]["grade"]["count"] == 3
+
+
+def test_the_grounded_recipe_keeps_the_networks_that_it_is_told_to(tiny_idrid, tmp_path):
+    kept = ("clinics", "overview", "questions")
+    train("grounded", "--idrid", tiny_idrid, "--start", SHIPPED, "--keep", *kept, "--scale", 0.001, "--run", tmp_path)
+    before, after = load_checkpoint(SHIPPED), load_checkpoint(tmp_path / "model")
+    changed = {
+        f"{file} {name.split('.')[0]}"
+        for file in ("image", "text")
+        for name, value in before.weights[file].items()
+        if not torch.equal(value, after.weights[file][name])
+    }
+    assert changed == {"image lesions", "image readability"} and after.vocabulary == before.vocabulary
+    assert not any((tmp_path / stage).exists() for stage in (*kept, "lesions"))
+
+
+def test_keeping_a_network_needs_a_checkpoint_to_take_it_from(tiny_idrid, tmp_path, capsys):
+    assert main(["grounded", "--idrid", str(tiny_idrid), "--keep", "overview", "--run", str(tmp_path / "run")]) != 0
+    assert "--keep needs --start" in capsys.readouterr().err and not (tmp_path / "run").exists()

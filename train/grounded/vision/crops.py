@@ -43,11 +43,11 @@ class Crop:
     resolution: float  # the photo's pixels for each of the view's, up to 1
 
 
-def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng) -> Crop:
+def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng, zoom: float = 1) -> Crop:
     """A turned, scaled and perhaps mirrored crop that holds the point `near`, (x, y) in view pixels."""
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [rng.choice([-1, 1]), 1]
-    turn *= log_uniform(0.8, 1.35, rng)
+    turn *= zoom * log_uniform(0.8, 1.35, rng)
     shift = rng.uniform(0.12, 0.88, 2) * CROP_PX - turn @ near
 
     def warp(layers: np.ndarray, side: int) -> np.ndarray:
@@ -85,7 +85,10 @@ def _label_from_survey(
         return logits[..., channel] > min(0, max(FAINTEST_LOGIT, survey.spots(sample)[channel, 0, 2] - 0.7))
 
     def label(channel: int, sure: np.ndarray) -> None:
-        target[..., channel], known[..., channel] = sure, sure | ~_grown(sure | (logits[..., channel] > CLEAR_LOGIT))
+        doubtful = logits[..., channel] > CLEAR_LOGIT
+        if channel == EXUDATES:  # or an exudate that the survey took for a look-alike would be taught as none
+            doubtful |= logits[..., [DRUSEN, SCARS]].max(axis=2) > 0
+        target[..., channel], known[..., channel] = sure, sure | ~_grown(sure | doubtful)
 
     for channel, finding in enumerate((*LESIONS, Finding.DISC)):
         if sample.has.get(finding):
