@@ -8,10 +8,8 @@ from medvqa.retina.view import View
 
 CELLS = 56
 LIT_PERCENTILE = 85
-# A place is lost if it is under both: a grey level, and a share of the light in the retina's lit part. Each pair is
-# the strictest tried that declined no more validation photos.
-SHADOW_LEVEL, SHADOW_SHARE = 18, 0.3
-RED_LEVEL, RED_SHARE = 40, 0.5  # stray light fills a shadow with grey or green, but the retina's own light is red
+# A place is lost if it is under both: a grey level, and a share of the light in the retina's lit part.
+SHADOW_LEVEL, SHADOW_SHARE = 18, 0.3  # the strictest pair tried that declined no more validation photos
 LOGITS_PER_LOG_LIGHT = 8
 SLIVER = np.ones((3, 3), np.uint8)  # cells: anything thinner is a piece of the border, or a drawn line
 
@@ -22,14 +20,7 @@ def light_logits(view: View) -> np.ndarray:
         cv2.resize(layer[::4, ::4].astype(np.float32), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
         for layer in (view.pixels, view.retina)
     )
-    colours = np.where(inside[..., None] > 0, pixels / np.maximum(inside, 1e-6)[..., None], np.nan)
-    return np.minimum(
-        _logits(colours @ LIGHT_WEIGHTS, SHADOW_LEVEL, SHADOW_SHARE), _logits(colours[..., 0], RED_LEVEL, RED_SHARE)
-    )
-
-
-def _logits(light: np.ndarray, level: float, share: float) -> np.ndarray:
-    """`light` is NaN off the retina."""
-    needed = 0 if np.isnan(light).all() else min(level, share * float(np.nanpercentile(light, LIT_PERCENTILE)))
+    light = np.where(inside > 0, pixels @ LIGHT_WEIGHTS / np.maximum(inside, 1e-6), np.nan)
+    needed = min(SHADOW_LEVEL, SHADOW_SHARE * float(np.nanpercentile(light, LIT_PERCENTILE))) if inside.any() else 0
     light = cv2.morphologyEx(np.nan_to_num(light, nan=255), cv2.MORPH_CLOSE, SLIVER)
     return LOGITS_PER_LOG_LIGHT * np.log((light + 1) / np.float32(needed + 1))

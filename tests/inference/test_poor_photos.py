@@ -38,16 +38,6 @@ def test_a_deep_shadow_is_unreadable_out_to_its_edge(model, pixels, light):
         assert answer.value is None and "shadow" in answer.text
 
 
-@pytest.mark.parametrize("stray", [(20, 24, 26), (24, 28, 14)])
-def test_a_shadow_that_stray_light_fills_is_unreadable(model, pixels, stray):
-    cover = cv2.circle(np.zeros(pixels[0].shape[:2], np.float32), FOVEA.astype(int).tolist(), 380, 0.97, -1)
-    cover = cv2.GaussianBlur(cover, (0, 0), 15)[..., None]
-    reading = model.read((pixels[0] * (1 - cover) + cover * stray).astype(np.uint8))
-    for x, y in FOVEA + 270 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]):
-        answer = reading.ask(IN_REGION, (x, y, 50))
-        assert answer.value is None and "shadow" in answer.text
-
-
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
