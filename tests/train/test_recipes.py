@@ -145,7 +145,7 @@ def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatc
         assert losses(run / stage)[-1] < losses(run / stage)[0], stage
     model = medvqa.load(run / "model")
     sizes = {name: len(soup["ingredients"]) for name, soup in model.description["soups"].items()}
-    assert sizes == {"lesions": 4, "overview": 2, "readability": 3, "questions": 3, "answerability": 3}
+    assert sizes == {"lesions": 6, "overview": 2, "readability": 3, "questions": 3, "answerability": 3}
     assert model.description["command"].startswith("python -m train grounded")
     assert 0 <= model.read(EXAMPLES[2].path).ask(GRADE_QUESTION).answerability <= 1
     train("soup", run / "questions", "--method", "uniform", "--out", tmp_path / "questions")

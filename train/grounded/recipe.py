@@ -126,7 +126,8 @@ class GroundedRecipe(Recipe):
         if stage == LESION_SOUP:
             return self._lesion_soup(folder)
         schedule = SCHEDULES[stage]
-        steps = sum(other.steps for name, other in SCHEDULES.items() if name != "lesions" or not self.start)
+        skipped = ("lesions", *self.keep) if self.start else ()
+        steps = sum(other.steps for name, other in SCHEDULES.items() if name not in skipped)
         minutes = self.minutes and self.minutes * schedule.steps / steps
         schedule = replace(schedule, steps=max(1, round(schedule.steps * self.scale)), minutes=minutes, seed=self.seed)
         task = self._lesion_task(stage, folder) if stage in LESION_STAGES else self.task(stage, folder)

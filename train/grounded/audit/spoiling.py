@@ -39,6 +39,14 @@ def half_blurred(pixels: np.ndarray, disc: np.ndarray, fovea: np.ndarray, rng: R
     return np.where(fovea_side[:, None], blurred(pixels, 2 * BLUR_SHARE * pixels.shape[1]), pixels)
 
 
+def slight_haze(pixels: np.ndarray, disc: np.ndarray, fovea: np.ndarray, rng: Rng) -> np.ndarray:
+    """Near the limit of what is readable, where a faint exudate is lost first."""
+    lit = pixels[..., 0] > 15
+    passed, stray = rng.uniform(0.3, 0.7), np.multiply(cv2.mean(pixels, lit.view(np.uint8))[:3], (1, 1.2, 1.5))
+    soft = blurred(pixels, rng.uniform(0.25, 0.6) * BLUR_SHARE * pixels.shape[1])
+    return cv2.transform(soft, np.c_[passed * np.eye(3), (1 - passed) * stray]) * lit[..., None]
+
+
 def glare(pixels: np.ndarray, disc: np.ndarray, fovea: np.ndarray, rng: Rng) -> np.ndarray:
     return _over_macula(pixels, disc, fovea, 245)
 
@@ -79,6 +87,7 @@ def no_disc(pixels: np.ndarray, disc: np.ndarray, fovea: np.ndarray, rng: Rng) -
 SPOILINGS: dict[str, Spoiling] = {
     "blurred": out_of_focus,
     "the macula's half blurred": half_blurred,
+    "a slight haze": slight_haze,
     "glare on the macula": glare,
     "a shadow on the macula": shadow,
     "a yellow arrow": arrow,
