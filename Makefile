@@ -1,6 +1,6 @@
 # ARGS goes to the app or to pytest. TORCH=cpu, or a CUDA build such as TORCH=cu126, chooses the PyTorch to install.
-SUITABLE := import sys; sys.exit(sys.version_info < (3, 11))
-CANDIDATES := python3 python3.14 python3.13 python3.12 python3.11
+SUITABLE := import sys; sys.exit(sys.version_info < (3, 15))
+CANDIDATES := python3 python3.15
 PYTHON ?= $(shell for name in $(CANDIDATES); do $$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
@@ -24,12 +24,13 @@ endif
 
 $(BIN)/python:
 	@"$(PYTHON)" -c '$(SUITABLE)' 2>/dev/null || { \
-	  echo "medvqa needs Python 3.11 or later: install it from python.org, or name it with PYTHON=/path/to/python." >&2; \
+	  echo "medvqa needs Python 3.15 or later: install it from python.org, or name it with PYTHON=/path/to/python." >&2; \
 	  exit 1; }
 	"$(PYTHON)" -m venv --clear .venv
 
 .venv/app-installed: requirements.txt pyproject.toml $(TORCH:%=.venv/torch-%) | $(BIN)/python
 	$(BIN)/python -m pip install -e .
+	$(BIN)/python -m pip install --quiet pyjpegls || echo "JPEG-LS files won't open, since pyjpegls needs a C++ compiler."
 	touch $@
 
 .venv/dev-installed: requirements.txt pyproject.toml $(TORCH:%=.venv/torch-%) | $(BIN)/python

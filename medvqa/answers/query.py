@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from itertools import product
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 MICRONS_PER_DD = 1500  # the ETDRS convention
 DISC_AREA_DD2 = math.pi / 4
@@ -174,18 +174,15 @@ class Overlap:
     parts: tuple[Where, ...]
 
 
-Part = TypeVar("Part", covariant=True)
-
-
 @dataclass(frozen=True)
-class Either(Generic[Part]):
+class Either[Part]:
     """Places or findings taken as one: "exudates or haemorrhages", "red lesions". Build it with `either`."""
 
     parts: tuple[Part, ...]
 
 
 @dataclass(frozen=True)
-class Each(Generic[Part]):
+class Each[Part]:
     """Places or findings answered one by one: "both exudates and haemorrhages", "each quadrant".
 
     A "yes" needs a yes for all of them. Build it with `each`.

@@ -3,7 +3,6 @@
 import math
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -15,7 +14,7 @@ from medvqa.files.mask_paint import NOISE_LEVELS, painted_pixels
 from medvqa.files.picture_formats import opened_picture
 from medvqa.files.pixel_formats import picture_of_array, plain_picture, upright, uprighting
 
-MaskSource: TypeAlias = str | Path | bytes | Image.Image | np.ndarray
+type MaskSource = str | Path | bytes | Image.Image | np.ndarray
 
 SHAPE_TOLERANCE = 0.005  # of the aspect ratio
 MAX_ROUNDING = 0.05  # the most that rounding a small mask's sides to whole pixels is allowed to add to that

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -32,7 +31,7 @@ class Photo:
     laterality: str | None = None  # "left" or "right", if a DICOM file says which eye it shows
 
 
-PhotoSource: TypeAlias = str | Path | bytes | Image.Image | np.ndarray | Photo
+type PhotoSource = str | Path | bytes | Image.Image | np.ndarray | Photo
 
 
 def open_photo(source: PhotoSource, *, full_size: bool = False) -> Photo:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import gradio as gr
 
@@ -27,7 +27,6 @@ from medvqa.ui.visits import Visit
 REMEMBERED_CASES = 130  # all of IDRiD's, at about 0.5 MB each
 REMOVE_WITHIN_PX = 14  # of the view when it is not zoomed: a click this near a mark removes it
 SHOW_PHOTO = "() => document.getElementById('quiz_photo').scrollIntoView({ block: 'nearest' })"
-Result = TypeVar("Result")
 
 
 def build(page: Page) -> None:
@@ -152,7 +151,7 @@ class QuizTab:
         return updates
 
 
-def _unless_unreadable(read: Callable[[Case], Result], case: Case, quiz: Quiz) -> Result | None:
+def _unless_unreadable[Result](read: Callable[[Case], Result], case: Case, quiz: Quiz) -> Result | None:
     """A file that was sound at the start may have gone since, and that must not trap the student."""
     try:
         return read(case)

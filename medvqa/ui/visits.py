@@ -7,12 +7,11 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from medvqa.ui.settings import Settings, in_words
 from medvqa.ui.worklist import Row, Worklist
 
-State = TypeVar("State")
 TOKEN_HEADER = "x-visit"
 REMEMBERED_ENDS = 10_000
 RESTARTED = "The server was restarted, and it keeps nothing on disk."
@@ -32,7 +31,7 @@ class Visit:
     last_reply: tuple[str, list[Any]] = ("", [])  # a request's id, and what it was answered
     _states: dict[type, Any] = field(default_factory=dict)
 
-    def state(self, kind: type[State]) -> State:
+    def state[State](self, kind: type[State]) -> State:
         """This visit's own instance of a class, made on first use. It is where a tab keeps what must survive."""
         if kind not in self._states:
             self._states[kind] = kind()

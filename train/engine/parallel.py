@@ -5,15 +5,12 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 import torch
 from accelerate import PartialState
 from torch.utils.data import DataLoader
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MAX_WORKERS = 16  # each holds two batches in shared memory
 
 
@@ -25,13 +22,13 @@ def spare_cores() -> int:
     return min(MAX_WORKERS, max(0, len(os.sched_getaffinity(0)) // state.num_processes - 1))
 
 
-def in_threads(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`job` for each item, on the spare cores. It should spend its time in OpenCV, NumPy or PyTorch."""
     with ThreadPoolExecutor(1 + spare_cores()) as threads:
         return list(threads.map(job, items))
 
 
-def made_ahead(make: Callable[[int], Result], indices: Sequence[int]) -> Iterator[Result]:
+def made_ahead[Result](make: Callable[[int], Result], indices: Sequence[int]) -> Iterator[Result]:
     """`make` for each index in order, run ahead in forked processes if there are spare cores. It can't use a GPU."""
     if not (workers := spare_cores()):
         return map(make, indices)
