@@ -93,7 +93,7 @@ def _resampled_interval(tallies: Sequence[Any]) -> list[float]:
 def class_scores(expected: Sequence[str], given: Sequence[str], classes: Sequence[str] = ANSWERS) -> dict[str, Any]:
     """Precision, recall and F1 for each class that is expected somewhere, and their macro and weighted means."""
     labels = [label for label in classes if label in expected]
-    *columns, support = precision_recall_fscore_support(expected, given, labels=labels, zero_division=0)
+    *columns, support = precision_recall_fscore_support(expected, given, labels=labels, average=None, zero_division=0)
     scores = dict(zip(("precision", "recall", "f1"), columns, strict=True))
     return {
         "classes": {

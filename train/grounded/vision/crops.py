@@ -31,6 +31,7 @@ SURE_LOGIT, CLEAR_LOGIT = 1.0, -3.5
 FAINTEST_LOGIT = -2.5  # of a mark that a diagnosis vouches for
 LOOK_ALIKE_LOGIT = -2.0  # in an eye with drusen, whatever looks this much like a pale lesion is one of them
 BRIGHT_CONTRAST = 0.35
+DEFOCUS_SIGMAS_PX = (2.5, 12)
 
 
 @dataclass
@@ -67,6 +68,8 @@ def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng, 
         target[..., : DISC + 1], known[:] = warp(sample.marks, TARGET_PX) / 255, 1
     elif survey:
         _label_from_survey(sample, as_logits(warp(survey.levels(sample), TARGET_PX)), survey, target, known)
+    if sample.has_massive_exudates:  # a plaque's middle is its own background, and so as flat as blurred retina
+        known[(target[..., EXUDATES] > 0) & ~bright] = 0
     if sample.disc and not sample.has_marks:
         y, x = (np.indices(bright.shape) + 0.5) * 2
         centre = turn @ sample.disc + shift
@@ -154,12 +157,25 @@ def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
             _paint(crop, cv2.dilate(shape, np.ones((3, 3))), np.zeros(3, np.float32))
         _paint(crop, shape, look_alikes.ink(rng))
         _label(crop, MARKS, cv2.dilate(shape, np.ones((3, 3))), covers=True)
+    if rng.random() < 0.08 * strength:
+        defocus(crop, rng)
     contrast = crop.contrast * np.exp(0.12 * smooth_noise(CROP_PX, 150, rng))[..., None]
     if crop.resolution == 1 and rng.random() < 0.22 * strength:
         contrast = at_resolution(contrast, rng.uniform(0.42, 0.75))
     crop.contrast = (reshot(contrast, rng) if rng.random() < 0.8 * strength else contrast) * crop.retina
     crop.target *= crop.retina[::2, ::2]
     return crop
+
+
+def defocus(crop: Crop, rng: Rng) -> None:
+    """Blur part or all of the crop past reading. Its lesions are then in doubt, but clear retina is still clear."""
+    sigma = log_uniform(*DEFOCUS_SIGMAS_PX, rng)
+    extent = np.clip(4 * smooth_noise(CROP_PX, CROP_PX, rng) + rng.uniform(0, 6), 0, 1)
+    # With its vessels faded, a blurred photo's contrast is raised.
+    soft = blurred(crop.contrast, sigma) * log_uniform(1, 2, rng)
+    crop.contrast = crop.contrast + extent[..., None] * (soft - crop.contrast)
+    smeared = blurred(np.maximum(crop.target, 1 - crop.known), sigma / 2) > 0.02
+    crop.known[smeared & (extent[::2, ::2, None] > 0)] = 0
 
 
 def _paint(crop: Crop, opacity: np.ndarray, colour: np.ndarray) -> None:

@@ -24,7 +24,7 @@ class LesionStage:
     teacher: str | None = None  # the stage whose marks on the photos it learns from
 
 
-def _ingredient(learning_rate: float, mix: Mix, steps: int = 700) -> LesionStage:
+def _ingredient(learning_rate: float, mix: Mix, steps: int = 500) -> LesionStage:
     return LesionStage("clinics", Schedule(steps, (1,), learning_rate, weight_decay=0.05, keep=1), mix, "clinics")
 
 
@@ -34,8 +34,8 @@ INGREDIENTS = {
     "look-alikes": _ingredient(7e-4, Mix(marked_others=1, graded=2, look_alikes=2)),
     "cameras": _ingredient(1.1e-3, Mix(graded=2, referable=2, clear=1, augmentation=1.2)),
     "clear-eyes": _ingredient(8e-4, Mix(marked_others=3, graded=2, clear=3, normal=1, drusen=1, augmentation=0.8)),
-    "steady": _ingredient(4e-4, Mix(graded=2, clear=3), steps=1200),
-    "masks": _ingredient(6e-4, Mix(marked_exudates=5, marked_others=3, graded=1, referable=0), steps=1200),
+    "steady": _ingredient(4e-4, Mix(graded=2, clear=3), steps=1000),
+    "masks": _ingredient(6e-4, Mix(marked_exudates=5, marked_others=3, graded=1, referable=0), steps=1000),
 }
 LESION_STAGES = {
     "lesions": LesionStage(None, Schedule(2800, (0.22, 0.55, 0.84, 0.92, 1), 2e-3, weight_decay=0.05), Mix()),
