@@ -76,3 +76,19 @@ def test_the_plaque_of_an_eye_with_massive_exudates_is_taught_as_one(tmp_path, m
     assert plaque.mean() > 0.02 and crop.target[plaque, EXUDATES].mean() > 0.95
     assert crop.known[plaque][:, [EXUDATES, DRUSEN, SCARS]].mean() > 0.95
     assert not crop.target[..., [DRUSEN, SCARS]].any()
+
+
+def test_the_flat_middle_of_a_plaque_is_not_taught(tmp_path, monkeypatch):
+    pixels, centre = skimage.data.retina().copy(), (800, 800)
+    Image.fromarray(cv2.circle(pixels, centre, 350, (250, 220, 90), -1)).save(tmp_path / "eye.png")
+    has = {Finding.HARD_EXUDATES: True}
+    sample = Sample("camera/eye", "train", tmp_path / "eye.png", tmp_path, "exudates", has)
+    assert decode(sample)
+    logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
+    logits[SCARS] = 5
+    monkeypatch.setattr(survey, "logits_on_retina", lambda *_: logits)
+    marks = survey.survey(None, [sample], tmp_path / "marks")
+    crop = cut_crop(sample, np.array(sample.frame.to_view(*centre)), marks, np.random.default_rng(0))
+    flat = np.abs(crop.contrast[::2, ::2, 1]) < 0.05
+    assert flat.mean() > 0.3 and crop.target[flat, EXUDATES].mean() > 0.9
+    assert crop.known[flat, EXUDATES].mean() < 0.02

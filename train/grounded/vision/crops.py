@@ -174,7 +174,8 @@ def defocus(crop: Crop, rng: Rng) -> None:
     # With its vessels faded, a blurred photo's contrast is raised.
     soft = blurred(crop.contrast, sigma) * log_uniform(1, 2, rng)
     crop.contrast = crop.contrast + extent[..., None] * (soft - crop.contrast)
-    smeared = blurred(np.maximum(crop.target, 1 - crop.known), sigma / 2) > 0.02
+    reach = np.ones((2 * round(0.7 * sigma) + 1,) * 2, np.uint8)
+    smeared = cv2.dilate(((crop.target > 0) | (crop.known == 0)).view(np.uint8), reach) > 0
     crop.known[smeared & (extent[::2, ::2, None] > 0)] = 0
 
 
