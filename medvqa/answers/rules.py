@@ -206,7 +206,7 @@ class Rules:
         spots, diameter = self.findings.spots(finding), self.findings.disc_diameter
         if unit is not None and unit in LENGTH_UNITS:
             return length_in(unit, spots.widths[number] * VIEW_PER_MAP / diameter)
-        return area_in(unit or Unit.DISC_AREAS, spots.sizes[number], diameter)
+        return area_in(unit or Unit.DISC_AREAS, int(spots.sizes[number]), diameter)
 
     def calibration(self, finding: Finding) -> Calibration:
         name = Finding.DISC if finding in LANDMARKS else finding

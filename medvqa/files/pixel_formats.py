@@ -45,7 +45,7 @@ def eight_bit(samples: np.ndarray) -> np.ndarray:
     if samples.ndim == 3 and samples.shape[2] == 4:
         white = np.array([_white(samples[..., :3])] * 3 + [_white(samples[..., 3])])
     else:
-        white = np.array(_white(samples))
+        white = np.array([_white(samples)])
     scaled = np.empty(samples.shape, np.uint8)
     for top in range(0, len(samples), ROWS_AT_ONCE):
         rows = np.nan_to_num(samples[top : top + ROWS_AT_ONCE].astype(np.float32), copy=False, posinf=0)

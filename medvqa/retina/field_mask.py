@@ -52,8 +52,8 @@ def _lit(brightest: np.ndarray) -> np.ndarray:
     border, retina = np.searchsorted(share_below, [BORDER_QUANTILE, RETINA_QUANTILE]).tolist()
     if retina <= min(border + NOISE_LEVELS, BLACK_LEVEL):  # the border is so wide that it holds both
         retina = int(brightest.max())
-    border = min(border, MAX_BORDER_PER_RETINA * retina)
-    mask = brightest > border + max(NOISE_LEVELS, LIT_SHARE * (retina - border))
+    floor = min(border, MAX_BORDER_PER_RETINA * retina)
+    mask = brightest > floor + max(NOISE_LEVELS, LIT_SHARE * (retina - floor))
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, square(MIN_PATCH_PX))
 
 

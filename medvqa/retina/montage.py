@@ -64,7 +64,7 @@ def is_montage(smooth: np.ndarray, lit: np.ndarray, page: np.ndarray) -> bool:
         return False
     both_ways = ((smooth, retina > 0), (np.ascontiguousarray(smooth.swapaxes(0, 1)), retina.T > 0))
     return _are_several(_with_crops(fields, lit, retina), lit) or any(
-        _has_upright_seam(*turned, width) for turned in both_ways for width in SEAM_WIDTHS_PX
+        _has_upright_seam(picture, cells, width) for picture, cells in both_ways for width in SEAM_WIDTHS_PX
     )
 
 

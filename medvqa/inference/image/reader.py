@@ -116,8 +116,8 @@ def prepare(view: View) -> Prepared:
 
 def _lit_rows(contrast: np.ndarray) -> tuple[int, int]:
     """The top and height of what is worth searching: many cameras cut the field off above and below."""
-    lit = np.flatnonzero(contrast[:, ::8, 1].any(axis=1))
-    if not len(lit):
+    lit = np.flatnonzero(contrast[:, ::8, 1].any(axis=1)).tolist()
+    if not lit:
         return 0, 0
     height = min(VIEW_PX, -(-(lit[-1] + 2 - lit[0]) // SIDE_MULTIPLE) * SIDE_MULTIPLE)
     return min(lit[0], VIEW_PX - height) // 2 * 2, height

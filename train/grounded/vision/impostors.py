@@ -78,7 +78,7 @@ def shapes(retinas: Pictures, rng: Rng) -> np.ndarray:
     for _ in range(rng.choice([0, 1, 3, 40])):
         centre, axes = rng.integers(SIDE, size=2).tolist(), rng.integers(5, 70, size=2).tolist()
         cv2.ellipse(picture, centre, axes, rng.uniform(0, 180), 0, 360, _colour(rng, low=(120, 40, 0)), -1)
-    _scribble(picture, rng.choice([0, 0, 8, 40]), _colour(rng, high=(160, 60, 50)), rng)
+    _scribble(picture, int(rng.choice([0, 0, 8, 40])), _colour(rng, high=(160, 60, 50)), rng)
     return disguised(blurred(picture, rng.uniform(0.4, 3)), rng)
 
 
