@@ -30,7 +30,9 @@ def test_the_wheel_holds_the_whole_package_and_answers(tmp_path):
         assert expected <= set(wheel.namelist())
         wheel.extractall(site := tmp_path / "site")
     command = [sys.executable, "-m", "medvqa", "ask", "medvqa/examples/grade-2-simulated.jpg", "DME grade?", "--json"]
-    assert json.loads(subprocess.run(command, cwd=site, check=True, capture_output=True).stdout)["value"] == "2"
+    done = subprocess.run(command, cwd=site, check=True, capture_output=True, text=True)
+    assert json.loads(done.stdout)["value"] == "2"
+    assert len(done.stderr.splitlines()) <= 1, "more than the line that names the device"
 
 
 def test_a_space_folder_serves_and_answers(tmp_path, free_port):

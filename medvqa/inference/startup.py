@@ -1,8 +1,11 @@
 """Settings for a process that is medvqa's own: the command, the page or training. `medvqa.load` makes none."""
 
+import atexit
 import ctypes
 import gc
+import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,6 +22,13 @@ def gc_paused() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(_silence_teardown)
+
+
+def _silence_teardown() -> None:
+    """Triton, which torch imports, would list its frozen objects as leaks. Collecting them instead slows the exit."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def keep_freed_memory() -> None:

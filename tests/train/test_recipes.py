@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -18,6 +19,8 @@ from tests.train.conftest import train
 from train.cli import main
 from train.data.items import read_items
 from train.engine.storage import read_json
+from train.grounded.recipe import SCHEDULES
+from train.grounded.vision.stages import INGREDIENTS
 from train.papers.paper import PaperRecipe
 
 
@@ -139,6 +142,8 @@ def test_the_answerability_recipe(vizwiz, encoders, tmp_path, capsys, image, abl
 
 def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatch):
     monkeypatch.setattr(SwinPyramid, "load_pretrained", lambda _: None)
+    for stage in (*INGREDIENTS, "clinics", "overview"):  # these only have to run
+        monkeypatch.setitem(SCHEDULES, stage, replace(SCHEDULES[stage], steps=500 if stage == "overview" else 1))
     run = tmp_path / "run"
     train("grounded", "--idrid", tiny_idrid, "--text-encoder", encoders / "electra", "--scale", 0.006, "--run", run)
     for stage in ("lesions", "readability", "questions", "answerability"):
@@ -156,7 +161,8 @@ def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatc
     assert read_json(tmp_path / "results/metrics.json")["types"]["grade"]["count"] == 3
 
 
-def test_the_grounded_recipe_keeps_the_networks_that_it_is_told_to(tiny_idrid, tmp_path):
+def test_the_grounded_recipe_keeps_the_networks_that_it_is_told_to(tiny_idrid, tmp_path, monkeypatch):
+    monkeypatch.setattr("train.grounded.recipe.INGREDIENTS", {"steady": INGREDIENTS["steady"]})
     kept = ("clinics", "overview", "questions")
     train("grounded", "--idrid", tiny_idrid, "--start", SHIPPED, "--keep", *kept, "--scale", 0.001, "--run", tmp_path)
     before, after = load_checkpoint(SHIPPED), load_checkpoint(tmp_path / "model")
