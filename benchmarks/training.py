@@ -23,7 +23,7 @@ from train.engine.loop import Schedule, Task, fit
 from train.engine.storage import read_json
 from train.grounded.vision.corpus import load_corpus
 from train.grounded.vision.lesions import LesionTask, Mix
-from train.grounded.vision.stages import IMAGE_CONFIG
+from train.grounded.vision.stages import SWIN_DEPTHS
 from train.papers.paper import PaperRecipe
 from train.papers.vt_transformer import AnswerabilityRecipe
 
@@ -80,7 +80,7 @@ def main() -> None:
 
     report("`answerability`", size, plain_seconds(whole, vt_loss), our_seconds(vt))
 
-    network = LesionNetwork(IMAGE_CONFIG["lesion_depths"]).to(device)
+    network = LesionNetwork(SWIN_DEPTHS["lesion_depths"]).to(device)
     cache = tempfile.TemporaryDirectory()
     lesions = LesionTask(network, load_corpus(args.idrid, None, None, Path(cache.name)), None, Mix())
     batch = {name: part.to(device) for name, part in lesions.batch(0, np.random.default_rng(0)).items()}

@@ -10,7 +10,7 @@ from medvqa.errors import MedVQAError
 if TYPE_CHECKING:
     from medvqa.inference.model import Model
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 __all__ = ["MedVQAError", "load"]
 
 

@@ -57,13 +57,6 @@ def _parser() -> argparse.ArgumentParser:
     grounded.add_argument("--not-fundus", type=Path, help="pictures of anything else")
     grounded.add_argument("--out", type=Path, help="the checkpoint's folder (default: RUN/model)")
     grounded.add_argument("--start", type=Path, metavar="CHECKPOINT", help="train this checkpoint further")
-    grounded.add_argument(
-        "--keep",
-        nargs="+",
-        choices=("clinics", "overview", "readability", "questions"),
-        metavar="STAGE",
-        help="take these from --start as they are: clinics (its lesion network), overview, readability, questions",
-    )
     grounded.add_argument("--scale", type=_positive(float), help="multiplies each stage's steps")
     grounded.add_argument("--only", metavar="STAGE", help="train one stage, and those that it starts from, and stop")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,15 +21,15 @@ VIEW = View(Frame(0, 0, VIEW_PX), np.full((VIEW_PX, VIEW_PX, 3), 99, np.uint8), 
 DISC, FOVEA, SPOT = (748, 448), (448, 448), (301, 401)
 
 
-def found(model, spots, disc_radius=60, disc_present=1.0, fovea=FOVEA, readable=9):
+def found(model, spots, disc_radius=60, disc_present=1.0, fovea=FOVEA, view=VIEW):
     logits = {finding: np.full((MAP_PX, MAP_PX), -9, np.float32) for finding in CHANNELS}
     logits[Finding.DISC][distances_from(DISC) < disc_radius] = 9
     for finding, logit in spots.items():
         logits[finding] = np.maximum(logits[finding], logit - distances_from(SPOT))
     verdicts = {"fundus": 9, "one_field": 6, "other_disease": -9}
     landmarks = Landmark(DISC, disc_present, 1), Landmark(fovea, 1, 1)
-    overview = OverviewResult(verdicts, *landmarks, np.full((5, 28, 28), readable, np.float32))
-    return findings_of(VIEW, overview, logits, model.thresholds)
+    overview = OverviewResult(verdicts, *landmarks, np.full((5, 28, 28), 9, np.float32))
+    return findings_of(view, overview, logits, model.thresholds)
 
 
 @given(st.floats(0.01, 12), st.floats(-9, 9), st.floats(-9, 9))
@@ -45,13 +46,15 @@ def test_a_mark_or_reflection_is_outlined_and_never_an_exudate(model, artefact, 
     assert len(findings.spots(EXUDATES)) == len(findings.near_misses(EXUDATES)) == 0
 
 
-def test_finding_no_exudates_in_an_eye_with_retinopathy_takes_a_clearer_view(model):
-    bleeding = {Finding.HAEMORRHAGES: 30, Finding.COTTON_WOOL_SPOTS: 9}
-    at_risk = found(model, bleeding, readable=0)
-    assert at_risk.referable > 0.5 and at_risk.unreadable.all()
-    assert not found(model, bleeding, readable=3).unreadable.any()
-    assert not found(model, {}, readable=0).unreadable.any()
-    assert not found(model, bleeding | {EXUDATES: 20}, readable=0).unreadable.any()
+@pytest.mark.parametrize(
+    ("colour", "is_plaque"), [((220, 190, 90), True), ((220, 190, 160), False), ((99,) * 3, False)]
+)
+def test_a_yellow_scar_is_a_possible_exudate(model, colour, is_plaque):
+    pixels = VIEW.pixels.copy()
+    pixels[300:500, 200:400] = colour
+    findings = found(model, {Finding.SCARS: 95}, view=replace(VIEW, pixels=pixels))
+    assert len(findings.near_misses(EXUDATES)) == is_plaque
+    assert len(findings.spots(Finding.SCARS)) == (not is_plaque)
 
 
 def test_a_scale_is_never_assumed(model):

@@ -5,14 +5,12 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-import torch
 from scipy.stats import entropy
 
 import medvqa
 from medvqa.answers.reading import GRADE_QUESTION
 from medvqa.cli.commands import main as medvqa_main
 from medvqa.errors import MedVQAError
-from medvqa.inference.checkpoint import SHIPPED, load_checkpoint
 from medvqa.networks.swin import SwinPyramid
 from medvqa.teaching.cases import EXAMPLES
 from tests.train.conftest import train
@@ -150,7 +148,7 @@ def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatc
         assert losses(run / stage)[-1] < losses(run / stage)[0], stage
     model = medvqa.load(run / "model")
     sizes = {name: len(soup["ingredients"]) for name, soup in model.description["soups"].items()}
-    assert sizes == {"lesions": 6, "overview": 2, "readability": 3, "questions": 3, "answerability": 3}
+    assert sizes == {"lesions": 4, "overview": 2, "readability": 3, "questions": 3, "answerability": 3}
     assert model.description["command"].startswith("python -m train grounded")
     assert 0 <= model.read(EXAMPLES[2].path).ask(GRADE_QUESTION).answerability <= 1
     train("soup", run / "questions", "--method", "uniform", "--out", tmp_path / "questions")
@@ -159,23 +157,3 @@ def test_the_grounded_recipe(tiny_idrid, encoders, dme_vqa, tmp_path, monkeypatc
     assert len(read_json(tmp_path / "lesion-soup/soup.json")["ingredients"]) == 2
     train("evaluate", "--model", run / "model", "--data", dme_vqa, "--out", tmp_path / "results")
     assert read_json(tmp_path / "results/metrics.json")["types"]["grade"]["count"] == 3
-
-
-def test_the_grounded_recipe_keeps_the_networks_that_it_is_told_to(tiny_idrid, tmp_path, monkeypatch):
-    monkeypatch.setattr("train.grounded.recipe.INGREDIENTS", {"steady": INGREDIENTS["steady"]})
-    kept = ("clinics", "overview", "questions")
-    train("grounded", "--idrid", tiny_idrid, "--start", SHIPPED, "--keep", *kept, "--scale", 0.001, "--run", tmp_path)
-    before, after = load_checkpoint(SHIPPED), load_checkpoint(tmp_path / "model")
-    changed = {
-        f"{file} {name.split('.')[0]}"
-        for file in ("image", "text")
-        for name, value in before.weights[file].items()
-        if not torch.equal(value, after.weights[file][name])
-    }
-    assert changed == {"image lesions", "image readability"} and after.vocabulary == before.vocabulary
-    assert not any((tmp_path / stage).exists() for stage in (*kept, "lesions"))
-
-
-def test_keeping_a_network_needs_a_checkpoint_to_take_it_from(tiny_idrid, tmp_path, capsys):
-    assert main(["grounded", "--idrid", str(tiny_idrid), "--keep", "overview", "--run", str(tmp_path / "run")]) != 0
-    assert "--keep needs --start" in capsys.readouterr().err and not (tmp_path / "run").exists()

@@ -7,11 +7,11 @@ import skimage.data
 from PIL import Image
 
 from medvqa.answers.query import Finding
-from medvqa.findings import CERTAIN, MAP_PX, distances_from
+from medvqa.findings import CERTAIN, MAP_PX
 from medvqa.networks.lesions import CHANNELS
 from train.grounded.vision import survey
-from train.grounded.vision.corpus import NO_LESIONS, Sample, clinic_samples, decode
-from train.grounded.vision.crops import DRUSEN, EXUDATES, HAEMORRHAGES, SCARS, cut_crop
+from train.grounded.vision.corpus import NO_LESIONS, Sample, decode
+from train.grounded.vision.crops import HAEMORRHAGES, SCARS, cut_crop
 
 DUST, BLEED = (300, 120), (150, 200)  # (row, column) in a map
 
@@ -54,41 +54,3 @@ def test_the_pale_patch_of_a_scarred_eye_is_taught_as_a_scar(tmp_path, monkeypat
     assert 0.02 < scar.mean() < 0.2
     assert np.median(crop.contrast[::2, ::2, 1][scar]) > 1
     assert crop.known[scar, 0].all() and not crop.target[..., 0].any()
-
-
-@pytest.mark.parametrize("taken_for", [None, DRUSEN, SCARS])
-def test_the_plaque_of_an_eye_with_massive_exudates_is_taught_as_one(tmp_path, monkeypatch, taken_for):
-    pixels, centre = skimage.data.retina().copy(), (900, 900)
-    Image.fromarray(cv2.circle(pixels, centre, 50, (250, 220, 90), -1)).save(tmp_path / "eye.png")
-    (tmp_path / "labels.csv").write_text(
-        "image,split,diagnosis,group,exudates,retinopathy\neye.png,train,massive hard exudates,exudates,yes,\n"
-    )
-    [sample] = clinic_samples(tmp_path, tmp_path)
-    assert decode(sample)
-    x, y = sample.frame.to_view(*centre)
-    logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
-    if taken_for:
-        logits[taken_for][distances_from((x, y)) < 30] = 5
-    monkeypatch.setattr(survey, "logits_on_retina", lambda *_: logits)
-    marks = survey.survey(None, [sample], tmp_path / "marks")
-    crop = cut_crop(sample, np.array([x, y]), marks, np.random.default_rng(0))
-    plaque = crop.contrast[::2, ::2, 1] > 3
-    assert plaque.mean() > 0.02 and crop.target[plaque, EXUDATES].mean() > 0.95
-    assert crop.known[plaque][:, [EXUDATES, DRUSEN, SCARS]].mean() > 0.95
-    assert not crop.target[..., [DRUSEN, SCARS]].any()
-
-
-def test_the_flat_middle_of_a_plaque_is_not_taught(tmp_path, monkeypatch):
-    pixels, centre = skimage.data.retina().copy(), (800, 800)
-    Image.fromarray(cv2.circle(pixels, centre, 350, (250, 220, 90), -1)).save(tmp_path / "eye.png")
-    has = {Finding.HARD_EXUDATES: True}
-    sample = Sample("camera/eye", "train", tmp_path / "eye.png", tmp_path, "exudates", has)
-    assert decode(sample)
-    logits = np.full((len(CHANNELS), MAP_PX, MAP_PX), -CERTAIN, np.float32)
-    logits[SCARS] = 5
-    monkeypatch.setattr(survey, "logits_on_retina", lambda *_: logits)
-    marks = survey.survey(None, [sample], tmp_path / "marks")
-    crop = cut_crop(sample, np.array(sample.frame.to_view(*centre)), marks, np.random.default_rng(0))
-    flat = np.abs(crop.contrast[::2, ::2, 1]) < 0.05
-    assert flat.mean() > 0.3 and crop.target[flat, EXUDATES].mean() > 0.9
-    assert crop.known[flat, EXUDATES].mean() < 0.02

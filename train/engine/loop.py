@@ -63,7 +63,6 @@ class Task(ABC):
 
     def __init__(self, network: nn.Module) -> None:
         self.network = network
-        self.figures: dict[str, float] = {}  # the parts of the last validation's score, if it has any
 
     @abstractmethod
     def batch(self, index: int, rng: np.random.Generator) -> Batch:
@@ -168,8 +167,9 @@ def _train(task: Task, schedule: Schedule, folder: Path, accelerator: Accelerato
             loss, losses = _mean_loss(losses, position.step), []
             score = _of_main_process(float(task.score()))
             log.info("%s: validation score %.4f at step %d", folder.name, score, position.step)
-            entry = {"step": position.step, "progress": progress, "seconds": position.seconds, "loss": loss}
-            position.history.append({**entry, "score": score, **({"figures": task.figures} if task.figures else {})})
+            position.history.append(
+                {"step": position.step, "progress": progress, "seconds": position.seconds, "loss": loss, "score": score}
+            )
             if accelerator.is_main_process:
                 _save(task, optimizer, accelerator.scaler, position, folder)
 

@@ -3,38 +3,39 @@
 import logging
 import shutil
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
 from accelerate import PartialState
+from torch import nn
 
 from medvqa.errors import MedVQAError
 from medvqa.files.idrid import read_idrid
 from medvqa.files.photo import open_photo
-from medvqa.inference.checkpoint import Checkpoint, save_checkpoint
+from medvqa.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from medvqa.inference.image.answerability import claim_head
-from medvqa.inference.image.reader import ImageReader
+from medvqa.inference.image.reader import ImageReader, image_networks
 from medvqa.inference.migration import named_outputs
 from medvqa.inference.quantization import narrowed, widened
-from medvqa.networks.lesions import LesionNetwork
-from medvqa.networks.overview import OverviewNetwork
+from medvqa.networks.lesions import CHANNELS, LesionNetwork
+from medvqa.networks.overview import VERDICTS, OverviewNetwork
 from medvqa.networks.readability import ReadabilityNetwork
 from train.engine.defaults import ELECTRA
 from train.engine.loop import Task, fit
 from train.engine.recipe import INITIAL_SEED, Recipe
 from train.engine.run_folder import claim, finished_soup, is_finished, kept_checkpoints, write_soup
-from train.engine.storage import Weights, as_json, read_json, write_json
-from train.grounded.start import Start
+from train.engine.storage import as_json, read_json, write_json
 from train.grounded.text.stage import QUESTION_SCHEDULE, QuestionStage
 from train.grounded.vision.answerability import HeadTask, labelled_claims
 from train.grounded.vision.corpus import Sample, load_corpus, split_by_pairs
-from train.grounded.vision.lesions import LesionTask, Mix
-from train.grounded.vision.overview import OverviewTask
+from train.grounded.vision.lesion_weights import network_weights
+from train.grounded.vision.lesions import LesionTask, Mix, with_new_channels
+from train.grounded.vision.overview import OverviewTask, with_new_verdicts
 from train.grounded.vision.readability import POOR_GROUPS, ReadabilityTask
-from train.grounded.vision.stages import HEAD_SCHEDULE, IMAGE_CONFIG, IMAGE_SCHEDULES, INGREDIENTS, LESION_STAGES
+from train.grounded.vision.stages import HEAD_SCHEDULE, IMAGE_SCHEDULES, INGREDIENTS, LESION_STAGES, SWIN_DEPTHS
 from train.grounded.vision.survey import survey
 from train.grounded.vision.thresholds import fitted_thresholds, observe
 from train.soup.averaging import Soup, greedy_soup
@@ -56,32 +57,17 @@ class GroundedRecipe(Recipe):
     not_fundus: Path | None = None
     text_encoder: str = ELECTRA
     start: Path | None = None  # a checkpoint to train further, in place of the stage "lesions"
-    keep: tuple[str, ...] = ()  # stages whose networks are taken from `start` as they are
     minutes: float | None = None
     scale: float = 1  # of each stage's steps
     seed: int = 42
 
-    def __post_init__(self) -> None:
-        if self.keep and not self.start:
-            raise MedVQAError("--keep needs --start, the checkpoint whose networks are kept.")
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Without an empty `keep`, which the folders of earlier releases' runs don't record."""
-        return {name: value for name, value in super().settings.items() if name != "keep" or value}
-
     @cached_property
     def config(self) -> dict[str, Any]:
-        return IMAGE_CONFIG | self.questions.config
+        return {**SWIN_DEPTHS, "channels": list(CHANNELS), "verdicts": list(VERDICTS), **self.questions.config}
 
     @cached_property
     def questions(self) -> QuestionStage:
-        return QuestionStage(self.text_encoder, self.start, "questions" in self.keep)
-
-    @cached_property
-    def _start(self) -> Start:
-        assert self.start
-        return Start(self.start)
+        return QuestionStage(self.text_encoder, self.start)
 
     def train(self, folder: Path, out: Path, command: str) -> None:
         stages = (LESION_SOUP, "overview", "readability", "questions")
@@ -115,19 +101,14 @@ class GroundedRecipe(Recipe):
         if stage not in (*SCHEDULES, LESION_SOUP):
             raise MedVQAError(f"The stages are {', '.join(SCHEDULES)} and {LESION_SOUP}.")
         read_idrid(self.idrid)  # a wrong path must not claim the folder
-        if self.keep:
-            self._start.check_can_be_kept()
         with PartialState().main_process_first():
             claim(folder, self.settings)
         if is_finished(folder / stage):
             return finished_soup(folder / stage)
-        if stage in self.keep:
-            return self._start.kept(stage)
         if stage == LESION_SOUP:
             return self._lesion_soup(folder)
         schedule = SCHEDULES[stage]
-        skipped = ("lesions", *self.keep) if self.start else ()
-        steps = sum(other.steps for name, other in SCHEDULES.items() if name not in skipped)
+        steps = sum(other.steps for name, other in SCHEDULES.items() if name != "lesions" or not self.start)
         minutes = self.minutes and self.minutes * schedule.steps / steps
         schedule = replace(schedule, steps=max(1, round(schedule.steps * self.scale)), minutes=minutes, seed=self.seed)
         task = self._lesion_task(stage, folder) if stage in LESION_STAGES else self.task(stage, folder)
@@ -151,7 +132,7 @@ class GroundedRecipe(Recipe):
         if stage in LESION_STAGES:
             return LesionTask(LesionNetwork(config["lesion_depths"], len(config["channels"])), corpus, None, Mix())
         overview = OverviewNetwork(config["overview_depths"], len(config["verdicts"]))
-        teacher = self._start.network("overview") if self.start else None
+        teacher = self._started("overview") if self.start else None
         if teacher:  # a network with more blocks gives those that this one has
             overview.load_state_dict(teacher.state_dict(), strict=False)
         else:
@@ -160,10 +141,9 @@ class GroundedRecipe(Recipe):
         return OverviewTask(overview, corpus, others, teacher)
 
     def _lesion_task(self, name: str, folder: Path) -> LesionTask:
-        @cache
         def trained(stage: str) -> LesionNetwork:
             if self.start and stage == "lesions":
-                return cast(LesionNetwork, self._start.network("lesions"))
+                return cast(LesionNetwork, self._started("lesions"))
             network = LesionNetwork(self.config["lesion_depths"])
             network.load_state_dict(self.train_stage(stage, folder).weights)
             return network.to(PartialState().device).eval()
@@ -186,19 +166,15 @@ class GroundedRecipe(Recipe):
         for name in INGREDIENTS:
             self.train_stage(name, folder)
         task = self.task("clinics", folder)
+        assert isinstance(task, LesionTask)
         task.network.to(PartialState().device)
         ingredients = [replace(kept_checkpoints(folder / name)[0], name=name) for name in INGREDIENTS]
-        validations = {name: finished_soup(folder / name).record["history"][-1] for name in INGREDIENTS}
-        by_score = {entry["score"]: entry.get("figures") for entry in validations.values()}
-
-        def validate(weights: Weights) -> float:
-            score = task.score(weights)
-            by_score[score] = task.figures
-            return score
-
-        soup = greedy_soup(ingredients, validate)
-        figures = {name: by_score[entry["score"]] for name, entry in (validations | {"soup": soup.record}).items()}
-        history = self.train_stage("clinics", folder).record["history"]
+        soup = greedy_soup(ingredients, task.score)
+        figures = {}
+        for name in (*INGREDIENTS, "soup"):
+            task.score(finished_soup(folder / name).weights if name in INGREDIENTS else soup.weights)
+            figures[name] = task.figures
+        history = finished_soup(folder / "clinics").record["history"]
         if PartialState().is_main_process:
             write_json(folder / LESION_SOUP / "history.json", history)
             write_soup(Soup(soup.weights, {**soup.record, "figures": figures}), folder / LESION_SOUP)
@@ -221,6 +197,16 @@ class GroundedRecipe(Recipe):
         torch.manual_seed(self.seed)
         schedule = replace(HEAD_SCHEDULE, seed=self.seed)
         return fit(HeadTask(claim_head(), *claims), schedule, folder, {"recipe": "grounded answerability"})
+
+    def _started(self, name: str) -> nn.Module:
+        """One of the image networks of `start`, on the device, with all the outputs of a new one."""
+        assert self.start
+        checkpoint = load_checkpoint(self.start)
+        config = checkpoint.description["config"] | {"channels": CHANNELS, "verdicts": VERDICTS}
+        weights = network_weights(checkpoint, name)
+        network = image_networks(config)[name]
+        network.load_state_dict(with_new_channels(weights) if name == "lesions" else with_new_verdicts(weights))
+        return network.to(PartialState().device).eval()
 
     def _corpus(self, folder: Path) -> list[Sample]:
         with PartialState().main_process_first():

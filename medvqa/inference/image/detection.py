@@ -24,15 +24,13 @@ from medvqa.inference.image.spots import spot_features
 from medvqa.inference.image.thresholds import REFERABLE, Thresholds
 from medvqa.retina.shadow import light_logits
 from medvqa.retina.view import View
+from medvqa.retina.yellowness import is_yellow
 
 Maps = Mapping[Finding, np.ndarray]  # each (MAP_PX, MAP_PX) float32 logits
 
 # Training shows the readability network far more obstacles than clinics do. On validation photos, adding less
 # declines more of the gradable ones, and no more of the hazy ones.
 READABLE_PRIOR_LOGIT = 1.5
-# Nine in ten of IDRiD's eyes with referable retinopathy have exudates, so finding none in one takes a clearer view.
-# This is the strictest prior that 97% of its training and validation photos pass.
-AT_RISK_PRIOR_LOGIT = -1.5
 ARTEFACTS = (Finding.MARKS, Finding.REFLECTIONS)
 ARTEFACT_LOGIT = 1.0
 RIM = np.ones((17, 17), np.uint8)  # cells: a sliver of the border inside the field looks like a drawn line
@@ -40,6 +38,8 @@ ARTEFACT_FRINGE = np.ones((7, 7), np.uint8)  # cells: the edge of an arrow or a 
 # Where no lesion is counted, a spot is still shown as "possible" if both it and the photo came this close to their
 # thresholds, or if it passed its own by this much.
 NEAR_MISS_LOGITS, NEAR_MISS_SPOT_MARGIN = 0.7, 1.5
+# The network takes a plaque of exudate for a scar, so yellow scars of this many cells are possible exudates.
+MIN_PLAQUE_CELLS = 400  # about a tenth of the disc's area
 DD_RANGE_VIEW_PX = (80, 290)  # from a small eye at 55° to a close crop of 30°
 DISC_EDGE_LOGIT = -2.0  # low, so that a hazy or bloodied disc keeps its size
 # The overview's verdict on being one field. It has seen only simulated wide pictures, so doubt alone withholds a
@@ -50,7 +50,8 @@ MIN_DISC_SHARE = 0.5  # of the diameter that the landmarks imply: a smaller outl
 
 def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: Thresholds) -> Findings:
     """What the photo shows, from the overview's result and the lesion network's map for each of its channels."""
-    maps = lesion_maps(logits, view.retina[::2, ::2].copy())
+    anatomy = anatomy_of(view, overview)
+    maps = lesion_maps(logits, anatomy.retina)
     features = spot_features(maps)
     in_photo = {name: head.logit(features) for name, head in thresholds.photo_heads.items()}
     spots = {Finding(name): maps[Finding(name)] - np.float32(level) for name, level in thresholds.spots.items()}
@@ -65,8 +66,10 @@ def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: 
         cells = _unexplained(finding, spots[finding] > -NEAR_MISS_LOGITS * close_call, maps, margins)
         if cells.any() and (close_call or spots[finding][cells].max() > NEAR_MISS_SPOT_MARGIN):
             possible[finding] = cells
-    is_at_risk = in_photo.get(REFERABLE, -CERTAIN) >= 0 and margins[Finding.HARD_EXUDATES].max() <= 0
-    anatomy = anatomy_of(view, overview, AT_RISK_PRIOR_LOGIT if is_at_risk else READABLE_PRIOR_LOGIT)
+    scars = margins.get(Finding.SCARS, np.zeros_like(claimed)) > 0
+    if np.count_nonzero(scars) >= MIN_PLAQUE_CELLS and is_yellow(view, scars):
+        possible[Finding.HARD_EXUDATES] = scars | possible.get(Finding.HARD_EXUDATES, False)
+        margins[Finding.SCARS][scars] = -CERTAIN
     limit = thresholds.other_disease
     return replace(
         _with_scale(anatomy, logits[Finding.DISC], overview.verdicts.get("one_field", DOUBTFUL_FIELD_LOGIT)),
@@ -77,12 +80,15 @@ def findings_of(view: View, overview: OverviewResult, logits: Maps, thresholds: 
     )
 
 
-def anatomy_of(view: View, overview: OverviewResult, prior: float = READABLE_PRIOR_LOGIT) -> Findings:
+def anatomy_of(view: View, overview: OverviewResult) -> Findings:
     """The findings that need no search for lesions: the retina, its landmarks, and how readable each part is."""
     retina = np.ascontiguousarray(view.retina[::2, ::2])
     disc, fovea = (found.point if found.present >= 0.5 else None for found in (overview.disc, overview.fovea))
     size = (MAP_PX, MAP_PX)
-    learned, light = cv2.resize(overview.readability[0] + prior, size), cv2.resize(light_logits(view), size)
+    learned, light = (
+        cv2.resize(overview.readability[0] + READABLE_PRIOR_LOGIT, size),
+        cv2.resize(light_logits(view), size),
+    )
     obstacles = cv2.resize(overview.readability[1:].argmax(0).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
     obstacles[light < 0] = list(Obstacle).index(Obstacle.SHADOW)
     return Findings(

@@ -25,7 +25,8 @@ def spot_features(maps: Mapping[Finding, np.ndarray]) -> dict[str, float]:
     """
     features, clear = {}, {}
     for finding, logits in maps.items():
-        strongest = peaks_of(logits)
+        peaks = logits[(logits > FAINTEST_LOGIT) & (logits == cv2.dilate(logits, PEAK_SPACING))]
+        strongest = np.sort(np.append(peaks, [FAINTEST_LOGIT] * MANY_SPOTS))[-MANY_SPOTS:]
         clear[finding] = int(np.count_nonzero(logits > CLEAR_LOGIT))
         features[f"{finding}.strongest"] = float(strongest[-2:].mean())
         features[f"{finding}.many"] = float(strongest.mean())
@@ -34,12 +35,6 @@ def spot_features(maps: Mapping[Finding, np.ndarray]) -> dict[str, float]:
     for finding, cells in clear.items():
         features[f"{finding}.support"] = support(red, cells)
     return features
-
-
-def peaks_of(logits: np.ndarray) -> np.ndarray:
-    """The logits of a map's MANY_SPOTS strongest spots, weakest first."""
-    peaks = logits[(logits > FAINTEST_LOGIT) & (logits == cv2.dilate(logits, PEAK_SPACING))]
-    return np.sort(np.append(peaks, [FAINTEST_LOGIT] * MANY_SPOTS))[-MANY_SPOTS:]
 
 
 def support(red_logit: float, clear_cells: float) -> float:

@@ -29,21 +29,15 @@ class QuestionStage:
 
     text_encoder: str
     start: Path | None = None
-    is_kept: bool = False  # the network of `start` is taken as it is, so its words and labels must be too
 
     @cached_property
     def config(self) -> dict[str, Any]:
         """Its entries in the checkpoint's config."""
-        if self.start and self.is_kept:
-            config = load_checkpoint(self.start).description["config"]
-            return {name: config[name] for name in ("electra", "question_heads", "word_tags")}
         with downloading(self.text_encoder):
             return question_config(self.text_encoder)
 
     @cached_property
     def vocabulary(self) -> dict[str, list[str]]:
-        if self.start and self.is_kept:
-            return load_checkpoint(self.start).vocabulary
         with downloading(self.text_encoder):
             return trimmed_vocabulary(self.text_encoder)
 

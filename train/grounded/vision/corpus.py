@@ -71,10 +71,6 @@ class Sample:
         return False if self.group in ("idrid", "normal", "mild", "referable") else None
 
     @property
-    def has_massive_exudates(self) -> bool:
-        return self.group == "exudates"
-
-    @property
     def has_marks(self) -> bool:
         return bool(self.idrid and self.idrid.masks)
 
@@ -151,7 +147,7 @@ def clinic_samples(folder: Path, cache: Path) -> Iterator[Sample]:
         has = dict(NO_LESIONS) if row["retinopathy"] == "none" else {}
         if row["exudates"]:
             has[Finding.HARD_EXUDATES] = row["exudates"] == "yes"
-        if group in ("normal", "mild", "exudates"):
+        if group in ("normal", "mild"):
             has |= NO_DRUSEN_OR_SCARS
         elif group == "drusen":
             has[Finding.DRUSEN] = True

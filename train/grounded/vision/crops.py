@@ -31,7 +31,6 @@ SURE_LOGIT, CLEAR_LOGIT = 1.0, -3.5
 FAINTEST_LOGIT = -2.5  # of a mark that a diagnosis vouches for
 LOOK_ALIKE_LOGIT = -2.0  # in an eye with drusen, whatever looks this much like a pale lesion is one of them
 BRIGHT_CONTRAST = 0.35
-DEFOCUS_SIGMAS_PX = (2.5, 12)
 
 
 @dataclass
@@ -44,11 +43,11 @@ class Crop:
     resolution: float  # the photo's pixels for each of the view's, up to 1
 
 
-def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng, zoom: float = 1) -> Crop:
+def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng) -> Crop:
     """A turned, scaled and perhaps mirrored crop that holds the point `near`, (x, y) in view pixels."""
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [rng.choice([-1, 1]), 1]
-    turn *= zoom * log_uniform(0.8, 1.35, rng)
+    turn *= log_uniform(0.8, 1.35, rng)
     shift = rng.uniform(0.12, 0.88, 2) * CROP_PX - turn @ near
 
     def warp(layers: np.ndarray, side: int) -> np.ndarray:
@@ -68,8 +67,6 @@ def cut_crop(sample: Sample, near: np.ndarray, survey: Survey | None, rng: Rng, 
         target[..., : DISC + 1], known[:] = warp(sample.marks, TARGET_PX) / 255, 1
     elif survey:
         _label_from_survey(sample, as_logits(warp(survey.levels(sample), TARGET_PX)), survey, target, known)
-    if sample.has_massive_exudates:  # a plaque's middle is its own background, and so as flat as blurred retina
-        known[(target[..., EXUDATES] > 0) & ~bright] = 0
     if sample.disc and not sample.has_marks:
         y, x = (np.indices(bright.shape) + 0.5) * 2
         centre = turn @ sample.disc + shift
@@ -88,10 +85,7 @@ def _label_from_survey(
         return logits[..., channel] > min(0, max(FAINTEST_LOGIT, survey.spots(sample)[channel, 0, 2] - 0.7))
 
     def label(channel: int, sure: np.ndarray) -> None:
-        doubtful = logits[..., channel] > CLEAR_LOGIT
-        if channel == EXUDATES:  # or an exudate that the survey took for a look-alike would be taught as none
-            doubtful |= logits[..., [DRUSEN, SCARS]].max(axis=2) > 0
-        target[..., channel], known[..., channel] = sure, sure | ~_grown(sure | doubtful)
+        target[..., channel], known[..., channel] = sure, sure | ~_grown(sure | (logits[..., channel] > CLEAR_LOGIT))
 
     for channel, finding in enumerate((*LESIONS, Finding.DISC)):
         if sample.has.get(finding):
@@ -157,26 +151,12 @@ def as_another_camera(crop: Crop, strength: float, rng: Rng) -> Crop:
             _paint(crop, cv2.dilate(shape, np.ones((3, 3))), np.zeros(3, np.float32))
         _paint(crop, shape, look_alikes.ink(rng))
         _label(crop, MARKS, cv2.dilate(shape, np.ones((3, 3))), covers=True)
-    if rng.random() < 0.08 * strength:
-        defocus(crop, rng)
     contrast = crop.contrast * np.exp(0.12 * smooth_noise(CROP_PX, 150, rng))[..., None]
     if crop.resolution == 1 and rng.random() < 0.22 * strength:
         contrast = at_resolution(contrast, rng.uniform(0.42, 0.75))
     crop.contrast = (reshot(contrast, rng) if rng.random() < 0.8 * strength else contrast) * crop.retina
     crop.target *= crop.retina[::2, ::2]
     return crop
-
-
-def defocus(crop: Crop, rng: Rng) -> None:
-    """Blur part or all of the crop past reading. Its lesions are then in doubt, but clear retina is still clear."""
-    sigma = log_uniform(*DEFOCUS_SIGMAS_PX, rng)
-    extent = np.clip(4 * smooth_noise(CROP_PX, CROP_PX, rng) + rng.uniform(0, 6), 0, 1)
-    # With its vessels faded, a blurred photo's contrast is raised.
-    soft = blurred(crop.contrast, sigma) * log_uniform(1, 2, rng)
-    crop.contrast = crop.contrast + extent[..., None] * (soft - crop.contrast)
-    reach = np.ones((2 * round(0.7 * sigma) + 1,) * 2, np.uint8)
-    smeared = cv2.dilate(((crop.target > 0) | (crop.known == 0)).view(np.uint8), reach) > 0
-    crop.known[smeared & (extent[::2, ::2, None] > 0)] = 0
 
 
 def _paint(crop: Crop, opacity: np.ndarray, colour: np.ndarray) -> None:

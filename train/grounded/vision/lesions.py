@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from medvqa.answers.query import LESIONS, Finding
-from medvqa.inference.image.spots import peaks_of
 from medvqa.networks.lesions import CHANNELS, LesionNetwork
 from train.engine.loop import Batch, Task
 from train.engine.parallel import in_threads
-from train.grounded.vision.cameras import Rng, log_uniform, pick
+from train.grounded.vision.cameras import Rng, pick
 from train.grounded.vision.corpus import Sample
 from train.grounded.vision.crops import (
     DRUSEN,
@@ -36,9 +35,6 @@ log = logging.getLogger(__name__)
 CHANNEL_WEIGHTS = (1.0, 0.4, 0.25, 0.3, 0.12, 0.2, 0.12, 0.12, 0.12)
 PRETRAINED_RATE_SHARE = 0.12
 NEGATIVES_VALIDATED = 110  # of the other cameras' photos, which would otherwise take most of a run's time
-MASSIVE_SHARE, PLAQUE_ZOOMS = 0.6, (1.2, 2.2)
-PLAQUE_CELLS = 300  # a smaller exudate, enlarged, looks like a druse
-REGION_CELLS, REGION_STRIDE = 96, 16  # a square about as large as a circle that a question is asked of
 SUSPECT_SHARE = 0.7  # of the crops from eyes without exudates, those that hold a spot that the survey fell for
 
 
@@ -55,7 +51,6 @@ class Mix:
     drusen: int = 2
     look_alikes: int = 1
     scars: int = 1
-    plaques: int = 1  # eyes with massive exudates, or marked exudates enlarged
     augmentation: float = 1.0
 
 
@@ -96,7 +91,6 @@ class LesionTask(Task):
             [(sample, centres) for sample in masked if len(centres := _centres(sample, channel))]
             for channel in range(len(LESIONS))
         ]
-        self.plaques = [(one, centres) for one in masked if len(centres := _centres(one, EXUDATES, PLAQUE_CELLS))]
         clear = [sample for sample in training if sample.grade == 0]
 
         def of(*groups: str) -> list[Sample]:
@@ -105,14 +99,13 @@ class LesionTask(Task):
         self.pools = {
             "graded": [sample for sample in training if sample.grade] or clear,
             # A survey takes laser scars for exudates.
-            "referable": [sample for sample in of("referable") if "laser" not in sample.diagnosis],
+            "referable": [sample for sample in of("referable", "exudates") if "laser" not in sample.diagnosis],
             "clear": clear,
             "normal": of("normal", "mild"),
             "drusen": of("drusen"),
             "look_alikes": of("look-alike"),
             "scars": [sample for sample in training if sample.has.get(Finding.SCARS)] or clear,
         }
-        self.massive = [sample for sample in training if sample.has_massive_exudates and survey]
         self.suspects = {name: _suspects(pool, survey) for name, pool in self.pools.items()} if survey else {}
         known = [sample for sample in corpus if sample.split == "val" and Finding.HARD_EXUDATES in sample.has]
         others = [sample for sample in known if not sample.idrid]
@@ -120,6 +113,7 @@ class LesionTask(Task):
         self.validation += [
             others[at] for at in np.random.default_rng(0).permutation(len(others))[:NEGATIVES_VALIDATED]
         ]
+        self.figures: dict[str, float] = {}  # the parts of the last validation's score
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return with_slower_swin(self.network, learning_rate)
@@ -129,7 +123,6 @@ class LesionTask(Task):
         mix = self.mix
         crops = [self._on_lesion(EXUDATES, rng) for _ in range(mix.marked_exudates)]
         crops += [self._on_lesion(int(rng.integers(1, len(LESIONS))), rng) for _ in range(mix.marked_others)]
-        crops += [self._on_plaque(rng) for _ in range(mix.plaques)]
         crops += [self._from(pool, rng) for pool in self.pools for _ in range(getattr(mix, pool))]
         crops = [as_another_camera(crop, mix.augmentation, rng) for crop in crops]
         return {
@@ -141,13 +134,6 @@ class LesionTask(Task):
     def _on_lesion(self, channel: int, rng: Rng) -> Crop:
         sample, centres = pick(self.lesions[channel] or self.lesions[EXUDATES], rng)
         return cut_crop(sample, pick(centres, rng) if rng.random() < 0.85 else anywhere(rng), None, rng)
-
-    def _on_plaque(self, rng: Rng) -> Crop:
-        """Few eyes have exudates as large as a scar, so without these crops size alone would tell the two apart."""
-        if self.massive and rng.random() < MASSIVE_SHARE:
-            return cut_crop(pick(self.massive, rng), anywhere(rng), self.survey, rng)
-        sample, centres = pick(self.plaques or self.lesions[EXUDATES], rng)
-        return cut_crop(sample, pick(centres, rng), None, rng, log_uniform(*PLAQUE_ZOOMS, rng))
 
     def _from(self, pool: str, rng: Rng) -> Crop:
         crop = self._suspect(pool, rng)
@@ -183,33 +169,23 @@ class LesionTask(Task):
         return torch.stack([weight * loss for weight, loss in zip(CHANNEL_WEIGHTS, losses, strict=False)]).sum()
 
     def validate(self) -> float:
-        """The mean of four figures for hard exudates that need no threshold.
+        """The mean of three figures for hard exudates that need no threshold.
 
-        They are the AUPR over IDRiD's marked pixels, the AUC over regions of those photos, and the AUC with which
-        IDRiD's eyes that have exudates are told from its other eyes, and from the other cameras' eyes without them.
+        They are the AUPR over IDRiD's marked pixels, and the AUC with which IDRiD's eyes that have exudates are told
+        from its other eyes, and from the other cameras' eyes without them, drusen and scars included.
         """
         found = in_threads(lambda sample: logits_on_retina(self.network, sample)[EXUDATES].copy(), self.validation)
         maps = dict(zip(self.validation, found, strict=True))
         pairs = [(sample.marks[..., EXUDATES] > 127, logits) for sample, logits in maps.items() if sample.has_marks]
         marked, logits = (np.concatenate(side, axis=None) for side in zip(*pairs, strict=True))
         self.figures = {"pixels": float(average_precision_score(marked, logits))}
-        marked, logits = (_in_regions(np.stack(side)) for side in zip(*pairs, strict=True))
-        if not marked.all():
-            self.figures["regions"] = float(roc_auc_score(marked, logits))
         for name, from_idrid in ("idrid", True), ("other_cameras", False):
             photos = [s for s in maps if s.has[Finding.HARD_EXUDATES] or bool(s.idrid) == from_idrid]
             truths = [sample.has[Finding.HARD_EXUDATES] for sample in photos]
             if not all(truths):
-                strongest = [peaks_of(maps[sample])[-3:].mean() for sample in photos]
-                self.figures[name] = float(roc_auc_score(truths, strongest))
+                self.figures[name] = float(roc_auc_score(truths, [maps[sample].max() for sample in photos]))
         log.info("lesions: %s", ", ".join(f"{name} {value:.4f}" for name, value in self.figures.items()))
         return float(np.mean(list(self.figures.values())))
-
-
-def _in_regions(maps: np.ndarray) -> np.ndarray:
-    """The highest value in each of many overlapping squares of (N, MAP_PX, MAP_PX) maps."""
-    tiles = F.max_pool2d(torch.from_numpy(maps).float(), REGION_STRIDE)
-    return F.max_pool2d(tiles, REGION_CELLS // REGION_STRIDE, 1).numpy().ravel()
 
 
 def _suspects(samples: list[Sample], survey: Survey) -> tuple[list[tuple[Sample, np.ndarray]], np.ndarray]:
@@ -244,7 +220,6 @@ def _area_loss(strongest: Tensor, present: Tensor) -> Tensor:
     return losses.mean((0, 2, 3))
 
 
-def _centres(sample: Sample, channel: int, min_cells: int = 0) -> np.ndarray:
+def _centres(sample: Sample, channel: int) -> np.ndarray:
     """One point per marked lesion, so that small ones are drawn as often as large ones."""
-    _, _, stats, centres = cv2.connectedComponentsWithStats((sample.marks[..., channel] > 60).astype(np.uint8))
-    return 2 * centres[1:][stats[1:, cv2.CC_STAT_AREA] >= min_cells] + 1
+    return 2 * cv2.connectedComponentsWithStats((sample.marks[..., channel] > 60).astype(np.uint8))[3][1:] + 1

@@ -27,7 +27,6 @@ RED_LESIONS = slice(CHANNELS.index(Finding.HAEMORRHAGES), CHANNELS.index(Finding
 DUST_LOGIT, DUSTY_SHARE, MIN_DUSTY_EYES = -2, 0.12, 12
 MIN_PALENESS = 0.27  # the log of the green's ratio to its surroundings'
 LOGITS_PER_PALENESS = 20
-DISC_LOGIT = -2
 GLARING_RIM = np.ones((61, 61), np.uint8)  # cells
 
 
@@ -62,8 +61,6 @@ def survey(network: LesionNetwork, samples: Sequence[Sample], folder: Path) -> S
         logits = logits_on_retina(network, sample)
         if sample.has.get(Finding.SCARS):
             logits[CHANNELS.index(Finding.SCARS)] = pale_patches(sample)
-        if sample.has_massive_exudates:
-            logits[CHANNELS.index(Finding.HARD_EXUDATES)] = _plaques(sample, logits)
         if dust is not None:
             logits[RED_LESIONS][:, dust] = -CERTAIN
         levels = np.clip(logits * LEVELS_PER_LOGIT + 128.5, 0, 255).astype(np.uint8)
@@ -104,13 +101,6 @@ def pale_patches(sample: Sample) -> np.ndarray:
     inner = cv2.erode(retina.view(np.uint8), GLARING_RIM, borderValue=0) > 0
     level = max(MIN_PALENESS, np.percentile(paleness * inner, 99.5) / 2)
     return np.where(inner, LOGITS_PER_PALENESS * (paleness - level), -1)
-
-
-def _plaques(sample: Sample, logits: np.ndarray) -> np.ndarray:
-    """In an eye with massive exudates, all that is pale, or passes for drusen or scars. The rest is left in doubt."""
-    pale = [CHANNELS.index(finding) for finding in (Finding.HARD_EXUDATES, Finding.DRUSEN, Finding.SCARS)]
-    found = np.maximum(logits[pale].max(axis=0), pale_patches(sample))
-    return np.where(logits[CHANNELS.index(Finding.DISC)] < DISC_LOGIT, np.maximum(found, -1), -1)
 
 
 def _spots(logits: np.ndarray) -> list[tuple[float, float, float]]:

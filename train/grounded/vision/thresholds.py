@@ -155,15 +155,8 @@ def _without_red_lesions(known: Sequence[tuple[Observation, bool]]) -> list[tupl
 
 
 def _specific_head(known: Sequence[tuple[Observation, bool]], feature: str) -> PhotoHead:
-    """One feature against the level that SPECIFICITY sets in eyes without referable retinopathy or another disease.
-
-    Diseased eyes bleed and scar, and their masks leave things out.
-    """
-    plain = [
-        (one.features[feature], truth)
-        for one, truth in known
-        if one.sample.group in ("idrid", "normal") and one.sample.referable is False
-    ]
+    """One feature against the level that SPECIFICITY sets. Other diseases are left out: they do bleed and scar."""
+    plain = [(one.features[feature], truth) for one, truth in known if one.sample.group in ("idrid", "normal")]
     return PhotoHead({feature: 1.0}, -_trials(plain).specific_threshold())
 
 
