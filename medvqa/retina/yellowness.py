@@ -1,6 +1,5 @@
 """Telling a yellow patch from a white one. Lipid absorbs blue light, where the bare sclera of a scar reflects it."""
 
-import cv2
 import numpy as np
 
 from medvqa.retina.view import View
@@ -11,6 +10,6 @@ MAX_BLUE_PER_GREEN = 0.05
 
 def is_yellow(view: View, cells: np.ndarray) -> bool:
     """Whether these cells of a bool map are brighter than the retina in green, and hardly at all in blue."""
-    pixels = cv2.resize(view.pixels, cells.shape, interpolation=cv2.INTER_NEAREST)
+    pixels = view.pixels[::2, ::2]
     _, green, blue = np.median(pixels[cells], axis=0) - np.median(pixels[view.retina[::2, ::2]], axis=0)
     return bool(green > MIN_GREEN_RISE and blue < MAX_BLUE_PER_GREEN * green)
