@@ -24,7 +24,8 @@ def circles_through(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def on_rims(points: np.ndarray, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Which of the (points, 2) lie on each circle, as (circles, points) bool."""
-    distances = np.hypot(points[:, 0] - centres[:, :1], points[:, 1] - centres[:, 1:])
+    dx, dy = points[:, 0] - centres[:, :1], points[:, 1] - centres[:, 1:]
+    distances = np.hypot(dx, dy)
     return np.abs(distances - radii[:, None]) < RIM_TOLERANCE_PX
 
 

@@ -99,7 +99,8 @@ def _is_plain_field(outline: np.ndarray) -> bool:
 
 
 def _is_retina(colours: np.ndarray) -> np.ndarray:
-    return colours[..., 0] > np.maximum(np.float32(MIN_RED_PER_BLUE) * colours[..., 2], BLACK_LEVEL)
+    red, blue = colours[..., 0], colours[..., 2]
+    return red > np.maximum(np.float32(MIN_RED_PER_BLUE) * blue, BLACK_LEVEL)
 
 
 def _disc(circle: Circle, like: np.ndarray) -> np.ndarray:

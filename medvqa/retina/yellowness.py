@@ -11,5 +11,6 @@ MAX_BLUE_PER_GREEN = 0.05
 def is_yellow(view: View, cells: np.ndarray) -> bool:
     """Whether these cells of a bool map are brighter than the retina in green, and hardly at all in blue."""
     pixels = view.pixels[::2, ::2]
-    _, green, blue = np.median(pixels[cells], axis=0) - np.median(pixels[view.retina[::2, ::2]], axis=0)
+    patch, retina = pixels[cells], pixels[view.retina[::2, ::2]]
+    _, green, blue = np.median(patch, axis=0) - np.median(retina, axis=0)
     return bool(green > MIN_GREEN_RISE and blue < MAX_BLUE_PER_GREEN * green)

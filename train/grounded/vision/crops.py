@@ -122,7 +122,8 @@ def paste_lesions(crop: Crop, donor: Crop, channels: list[int], rng: Rng) -> Non
         alpha = np.clip(1.5 * blurred(cv2.dilate(chosen.astype(np.float32), np.ones((3, 3))), 0.8), 0, 1)
         own_side = (lesions[..., 1] < 0) == (channel in (HAEMORRHAGES, MICROANEURYSMS))
         crop.contrast += (cv2.resize(alpha, (CROP_PX, CROP_PX)) * own_side)[..., None] * lesions
-        crop.target[..., channel] = np.maximum(crop.target[..., channel], donor.target[..., channel] * chosen)
+        pasted = donor.target[..., channel] * chosen
+        crop.target[..., channel] = np.maximum(crop.target[..., channel], pasted)
         crop.known[chosen] = 1
 
 
