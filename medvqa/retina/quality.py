@@ -14,6 +14,7 @@ MIN_RED_SHARE = 0.7  # of the brightest channel: a retina is red, or at least br
 NOT_FUNDUS_LOGIT, FUNDUS_LOGIT = -3.0, 4.0
 # For fundus and for one field: gradable validation photos clear one or both, and fruit and leaves neither.
 PLAIN_FUNDUS_LOGIT, PLAIN_FIELD_LOGIT = 6.5, 4.0
+MIN_SPREAD = 0.15  # of the green, over the picture: a thick veil leaves less
 DARK_LEVEL = 40  # under this, stray light decides a picture's colour, and little of its anatomy shows
 
 
@@ -54,6 +55,9 @@ def flaw_of(view: View, fundus: float, one_field: float) -> Flaw | None:
         return Flaw.NO_COLOUR
     if mean.max() < DARK_LEVEL and (tinted or fundus < FUNDUS_LOGIT or one_field < 0):
         return Flaw.DARK
+    dim, bright = np.percentile(colours[:, 1], [10, 90])
+    if fundus < FUNDUS_LOGIT and bright - dim < MIN_SPREAD * bright:  # under a veil, the colour says nothing
+        return Flaw.FEATURELESS
     off_hue = np.linalg.svd(colours, compute_uv=False)[1:2].sum() / np.sqrt(len(colours))
     if off_hue <= MIN_HUE_VARIATION * colours.mean(axis=1).std():
         return Flaw.NO_COLOUR

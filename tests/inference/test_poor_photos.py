@@ -85,6 +85,14 @@ def test_without_the_disc_there_is_no_grade_but_exudates_are_still_found(model, 
     assert reading.ask("Are there hard exudates in this image?").value == "yes"
 
 
+@pytest.mark.parametrize("veil", [(235, 190, 200), (200, 195, 190), (230, 200, 160)])
+def test_a_thick_pale_veil_is_called_haze_and_not_another_kind_of_picture(model, pixels, veil):
+    photo = pixels[0]
+    veiled = (0.08 * photo + 0.92 * np.multiply(veil, photo[..., :1] > 15)).astype(np.uint8)
+    answer = model.read(veiled).ask(GRADE_QUESTION)
+    assert answer.value is None and "hazy" in answer.text
+
+
 def test_swapped_colours_are_named(model, pixels):
     assert "swapped" in model.read(np.ascontiguousarray(pixels[2][..., ::-1])).ask(GRADE_QUESTION).text
 
